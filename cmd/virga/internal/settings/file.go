@@ -1,0 +1,182 @@
+package settings
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"go.yaml.in/yaml/v3"
+)
+
+// maxFileBytes stops a wrong path, such as a device's, from filling memory.
+const maxFileBytes = 1 << 20
+
+func readFile(flags *pflag.FlagSet, path string) (map[string]setting, error) {
+	text, err := readBounded(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the config file: %w", err)
+	}
+	root, err := parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	keys := slices.DeleteFunc(settable(flags), func(name string) bool { return name == configFlag })
+	settings := make(map[string]setting)
+	for pair := range slices.Chunk(root.Content, 2) {
+		key := pair[0].Value
+		place := fmt.Sprintf("%s: line %d", path, pair[0].Line)
+		if !slices.Contains(keys, key) {
+			// In {key:value} and key=value: the value, perhaps a secret, is part of the key.
+			if end := strings.IndexAny(key, ":="); end >= 0 {
+				return nil, fmt.Errorf("%s: put a colon and a space after %q", place, key[:end])
+			}
+			return nil, fmt.Errorf("%s: unknown key %q; the nearest is %q", place, key, Nearest(key, keys))
+		}
+		if _, ok := settings[key]; ok {
+			return nil, fmt.Errorf("%s: %s is given twice; keep one", place, key)
+		}
+		values, err := valuesOf(flags.Lookup(key), pair[1])
+		if err != nil {
+			return nil, fmt.Errorf("%s: %s: %w", place, key, err)
+		}
+		settings[key] = setting{values: values, origin: place + ": " + key}
+	}
+	return settings, nil
+}
+
+func readBounded(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	text, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if err == nil && len(text) > maxFileBytes {
+		err = fmt.Errorf("%s is larger than %s", path, Bytes(maxFileBytes))
+	}
+	return text, err
+}
+
+// parse returns the file's one mapping, which is empty if the file is.
+func parse(text []byte) (*yaml.Node, error) {
+	root := &yaml.Node{}
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return root, nil
+		} else if err != nil {
+			return nil, explainSyntax(text, err)
+		}
+		switch node := document.Content[0]; {
+		case isNull(node):
+		case node.Kind != yaml.MappingNode:
+			return nil, fmt.Errorf(`line %d: expected lines of the form "key: value"`, node.Line)
+		case root.Kind != 0:
+			return nil, fmt.Errorf("line %d: a second YAML document begins; remove the --- above it", node.Line)
+		default:
+			root = node
+		}
+	}
+}
+
+func explainSyntax(text []byte, err error) error {
+	message := strings.TrimPrefix(err.Error(), "yaml: ")
+	if strings.Contains(message, "unknown anchor") {
+		// The parser quotes the rest of the value, which may be a secret.
+		return errors.New("a value that begins with * names no anchor; put it in quotes")
+	}
+	for i, line := range bytes.Split(text, []byte("\n")) {
+		if bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")) {
+			return fmt.Errorf("line %d: YAML is indented with spaces, not tabs", i+1)
+		}
+	}
+	return fmt.Errorf("not valid YAML: %s", message)
+}
+
+// valuesOf returns what a key's node would be on the command line. Scalars are
+// taken as they are spelled, so that YAML does not turn a zone 1.10 into 1.1.
+func valuesOf(flag *pflag.Flag, node *yaml.Node) ([]string, error) {
+	node = resolve(node)
+	if isNull(node) {
+		return nil, nil
+	}
+	items := []*yaml.Node{node}
+	if node.Kind == yaml.SequenceNode && isRepeatable(flag) {
+		items = node.Content
+	}
+	var values []string
+	for _, item := range items {
+		item = resolve(item)
+		if item.Kind == yaml.MappingNode && takesPairs(flag) {
+			pairs, err := pairsOf(item)
+			if err != nil {
+				return nil, err
+			}
+			values = append(values, pairs...)
+			continue
+		}
+		value, err := scalarOf(item)
+		if err != nil {
+			return nil, err
+		}
+		values = append(values, value)
+	}
+	return values, nil
+}
+
+// pairsOf returns a mapping as KEY=VALUE. A list becomes a VALUE with commas.
+func pairsOf(mapping *yaml.Node) ([]string, error) {
+	var pairs []string
+	seen := make(map[string]bool)
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		key, node := pair[0].Value, resolve(pair[1])
+		if seen[key] {
+			return nil, fmt.Errorf("%s is given again on line %d; keep one", key, pair[0].Line)
+		}
+		seen[key] = true
+		items := []*yaml.Node{node}
+		if node.Kind == yaml.SequenceNode {
+			items = node.Content
+		}
+		parts := make([]string, len(items))
+		for i, item := range items {
+			var err error
+			if parts[i], err = scalarOf(resolve(item)); err != nil {
+				return nil, fmt.Errorf("%s on line %d: %w", key, pair[0].Line, err)
+			}
+		}
+		pairs = append(pairs, key+"="+strings.Join(parts, ","))
+	}
+	return pairs, nil
+}
+
+func scalarOf(node *yaml.Node) (string, error) {
+	switch {
+	case node.Kind == yaml.SequenceNode:
+		return "", errors.New("expected one value, not a list; put a value that begins with [ in quotes")
+	case node.Kind == yaml.MappingNode:
+		return "", errors.New(`expected a value, not a map; put a value that holds ": " in quotes`)
+	case isNull(node):
+		return "", errors.New(`the value is missing; write "" for an empty one`)
+	case node.Style&yaml.TaggedStyle != 0 && node.Tag != "!!str", node.Anchor != "" && node.Value == "":
+		return "", errors.New("put a value that begins with ! or & in quotes")
+	case node.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0:
+		return strings.TrimSpace(node.Value), nil
+	}
+	return node.Value, nil
+}
+
+func resolve(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+func isNull(node *yaml.Node) bool { return node.Tag == "!!null" && node.Anchor == "" }

@@ -1,0 +1,69 @@
+// Command virga is a Kafka broker that keeps its records in a bucket, and a
+// client for it and for other Kafka clusters.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"virga/cmd/virga/internal/display"
+)
+
+func main() {
+	ctx, cancel := context.WithCancel(context.Background())
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		<-signals
+		cancel()
+		<-signals
+		fmt.Fprintln(os.Stderr, "virga: stopped at once by a second signal")
+		os.Exit(1)
+	}()
+	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+// run executes one command line and returns its exit status.
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := rootCommand(stdout)
+	root.SetArgs(args)
+	root.SetIn(stdin)
+	root.SetErr(stderr)
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		err = errors.New("interrupted")
+	}
+	// errors.Join puts each cause on a line of its own.
+	line := strings.ReplaceAll(strings.TrimSpace(err.Error()), "\n", "; ")
+	_, _ = fmt.Fprintln(stderr, "virga:", display.Text(line))
+	return 1
+}
+
+func rootCommand(stdout io.Writer) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "virga",
+		Short: "A Kafka broker that keeps its records in a bucket",
+		Example: `  virga serve
+  echo hello | virga topic produce greetings
+  virga topic consume greetings --from-beginning -n 1`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(serveCommand(), versionCommand())
+	// The completion commands keep the writer that is set when they are made.
+	root.SetOut(stdout)
+	root.InitDefaultCompletionCmd()
+	explainMistakes(root)
+	return root
+}

@@ -1,0 +1,24 @@
+// Package version says which build of Virga is running.
+package version
+
+import (
+	"runtime/debug"
+	"strings"
+)
+
+// stamp is set by a release build:
+//
+//	go build -ldflags "-X virga/internal/version.stamp=v1.2.3" ./cmd/virga
+var stamp string
+
+// String returns the stamped version, or else the one that the Go toolchain
+// derived from the repository, or else "devel".
+func String() string {
+	if stamp != "" {
+		return stamp
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(info.Main.Version, "v") {
+		return info.Main.Version
+	}
+	return "devel"
+}
