@@ -1,0 +1,57 @@
+// Package clusterapi defines the requests that Virga adds to Kafka's protocol,
+// for the commands that operate a cluster. They travel on a Kafka connection,
+// so they need no port, credentials or balancer rule of their own.
+//
+// They are not advertised in ApiVersions. Their headers are not flexible
+// (request header v1, response header v0), and a body is one JSON object that
+// fills the rest of the frame. Readers ignore the fields that they do not know,
+// so a field can be added without a new version.
+package clusterapi
+
+import (
+	"encoding/json"
+	"fmt"
+)
+
+// API keys, far above Apache Kafka's.
+const (
+	StatusKey       int16 = 10000
+	DecommissionKey int16 = 10001
+)
+
+// MaxRequestBytes bounds the body of either request.
+const MaxRequestBytes = 4 << 10
+
+// versioned has the methods that are alike in all the messages.
+type versioned struct{ version int16 }
+
+// MaxVersion returns the highest version that this package knows.
+func (*versioned) MaxVersion() int16 { return 0 }
+
+// SetVersion sets the message's version.
+func (v *versioned) SetVersion(version int16) { v.version = version }
+
+// GetVersion returns the message's version.
+func (v *versioned) GetVersion() int16 { return v.version }
+
+// IsFlexible reports that the headers have no tagged fields.
+func (*versioned) IsFlexible() bool { return false }
+
+type message interface {
+	*StatusRequest | *StatusResponse | *DecommissionRequest | *DecommissionResponse
+}
+
+func appendBody[M message](dst []byte, m M) []byte {
+	body, err := json.Marshal(m)
+	if err != nil {
+		panic(err) // strings, integers and booleans always encode
+	}
+	return append(dst, body...)
+}
+
+func readRequest[M message](body []byte, m M) error {
+	if len(body) > MaxRequestBytes {
+		return fmt.Errorf("a request of %d bytes is over the limit of %d", len(body), MaxRequestBytes)
+	}
+	return json.Unmarshal(body, m)
+}

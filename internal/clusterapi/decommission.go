@@ -1,0 +1,49 @@
+package clusterapi
+
+import (
+	"encoding/json"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// DecommissionRequest removes a node from the cluster.
+type DecommissionRequest struct {
+	versioned
+	// Address is the node's cluster address, as in [Node].
+	Address string `json:"address"`
+}
+
+// DecommissionResponse has no error if the node was removed.
+type DecommissionResponse struct {
+	versioned
+	ErrorCode    int16  `json:"error_code,omitempty"` // one of Kafka's
+	ErrorMessage string `json:"error_message,omitempty"`
+}
+
+// Key implements kmsg.Request.
+func (*DecommissionRequest) Key() int16 { return DecommissionKey }
+
+// AppendTo implements kmsg.Request.
+func (r *DecommissionRequest) AppendTo(dst []byte) []byte { return appendBody(dst, r) }
+
+// ReadFrom implements kmsg.Request.
+func (r *DecommissionRequest) ReadFrom(body []byte) error { return readRequest(body, r) }
+
+// ResponseKind implements kmsg.Request.
+func (r *DecommissionRequest) ResponseKind() kmsg.Response {
+	return &DecommissionResponse{versioned: r.versioned}
+}
+
+// Key implements kmsg.Response.
+func (*DecommissionResponse) Key() int16 { return DecommissionKey }
+
+// AppendTo implements kmsg.Response.
+func (r *DecommissionResponse) AppendTo(dst []byte) []byte { return appendBody(dst, r) }
+
+// ReadFrom implements kmsg.Response.
+func (r *DecommissionResponse) ReadFrom(body []byte) error { return json.Unmarshal(body, r) }
+
+// RequestKind implements kmsg.Response.
+func (r *DecommissionResponse) RequestKind() kmsg.Request {
+	return &DecommissionRequest{versioned: r.versioned}
+}
