@@ -1,0 +1,54 @@
+# PKG narrows a target to some packages, RUN to some tests or benchmarks:
+#   make test RACE=1 PKG=./gateway/... RUN=TestFetch
+PKG ?= ./...
+RUN ?= .
+race := $(if $(filter 1,$(RACE)),-race)
+
+# Without keys, a cloud SDK would ask the instance metadata address for some.
+tests := test test-system test-long bench
+$(tests): export AWS_EC2_METADATA_DISABLED := true
+$(tests): export AWS_ACCESS_KEY_ID := virga-test
+$(tests): export AWS_SECRET_ACCESS_KEY := virga-test-secret
+$(tests): export AWS_REGION := us-east-1
+
+# tagged lists the packages of PKG that have tests behind the build tag $(1).
+tagged = $(shell go list -e -tags $(1) -f '{{.ImportPath}} {{.TestGoFiles}} {{.XTestGoFiles}}' $(PKG) | \
+	grep -vxF "$$(go list -e -f '{{.ImportPath}} {{.TestGoFiles}} {{.XTestGoFiles}}' $(PKG))" | cut -d' ' -f1)
+sources = $(shell git ls-files --cached --others --exclude-standard $(1))
+tool = "$$(test/tools/install $(1))/bin/$(1)"
+
+.PHONY: build $(tests) lint generate tools
+
+build:
+	go build -o bin/virga ./cmd/virga
+
+# Needs only Go.
+test:
+	go test $(race) -timeout 15m -run '$(RUN)' $(PKG)
+
+# These start real servers, so one package runs at a time.
+test-system: tools
+	go test $(race) -tags system -count 1 -p 1 -timeout 20m -run '$(RUN)' $(call tagged,system)
+
+test-long: tools
+	go test $(race) -tags system,long -count 1 -p 1 -timeout 3h -run '$(RUN)' \
+		$(or $(call tagged,long),$(error no package in $(PKG) has long tests))
+
+bench:
+	go test -p 1 -run '^$$' -bench '$(RUN)' -benchmem $(PKG)
+
+lint:
+	$(call tool,golangci-lint) run --allow-serial-runners $(PKG)
+	$(call tool,shellcheck) --shell bash .ci/run test/tools/install test/tools/*.sh
+	$(if $(call sources,'*.py'),$(call tool,ruff) check --no-cache $(call sources,'*.py'))
+	$(if $(call sources,'*.js' '*.mjs'),$(call tool,eslint) $(call sources,'*.js' '*.mjs'))
+
+generate:
+	$(call tool,protoc) \
+		--plugin=protoc-gen-go="$$(go tool -n protoc-gen-go)" --go_out=. --go_opt=module=virga \
+		--plugin=protoc-gen-go-grpc="$$(go tool -n protoc-gen-go-grpc)" --go-grpc_out=. --go-grpc_opt=module=virga \
+		$(call sources,'*.proto')
+	go generate $(PKG)
+
+tools:
+	@test/tools/install >/dev/null

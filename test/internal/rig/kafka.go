@@ -1,0 +1,98 @@
+package rig
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Kafka is one Apache Kafka node, both broker and controller.
+type Kafka struct {
+	*Process
+	Addr string
+}
+
+// StartKafka runs an empty Kafka. Each property is "key=value" and overrides the
+// defaults.
+func StartKafka(t testing.TB, properties ...string) *Kafka {
+	t.Helper()
+	addr, controller, dir := FreeAddr(t), FreeAddr(t), t.TempDir()
+	config := filepath.Join(dir, "server.properties")
+	lines := append([]string{
+		"process.roles=broker,controller",
+		"node.id=1",
+		"controller.quorum.voters=1@" + controller,
+		"controller.listener.names=CONTROLLER",
+		"listeners=PLAINTEXT://" + addr + ",CONTROLLER://" + controller,
+		"log.dirs=" + filepath.Join(dir, "data"),
+		"log.cleaner.dedupe.buffer.size=8388608",
+		"offsets.topic.replication.factor=1",
+		"offsets.topic.num.partitions=2",
+		"transaction.state.log.replication.factor=1",
+		"transaction.state.log.min.isr=1",
+		"transaction.state.log.num.partitions=2",
+		"share.coordinator.state.topic.replication.factor=1",
+	}, properties...)
+	if err := os.WriteFile(config, []byte(strings.Join(lines, "\n")), 0o600); err != nil {
+		t.Fatal(err)
+	}
+
+	kafka := Tool(t, "kafka")
+	Run(t, Command(t, kafka, "kafka.tools.StorageTool", "format", "-t", "dmlyZ2EtdGVzdC1rYWZrYQ", "-c", config))
+	k := &Kafka{Addr: addr, Process: NewProcess(t, func() error { return listsBroker(addr) }, kafka, "kafka.Kafka", config)}
+	k.Start()
+	return k
+}
+
+func listsBroker(addr string) error {
+	client, err := kgo.NewClient(kgo.SeedBrokers(addr))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
+	defer cancel()
+	resp, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, client.SeedBrokers()[0])
+	if err == nil && len(resp.Brokers) == 0 {
+		err = errors.New("no broker in Metadata yet")
+	}
+	return err
+}
+
+// kafkaTools has the main class behind each script of Kafka's distribution.
+var kafkaTools = map[string]string{
+	"kafka-acls":                "org.apache.kafka.tools.AclCommand",
+	"kafka-broker-api-versions": "org.apache.kafka.tools.BrokerApiVersionsCommand",
+	"kafka-cluster":             "org.apache.kafka.tools.ClusterTool",
+	"kafka-configs":             "org.apache.kafka.tools.ConfigCommand",
+	"kafka-console-consumer":    "org.apache.kafka.tools.consumer.ConsoleConsumer",
+	"kafka-console-producer":    "org.apache.kafka.tools.ConsoleProducer",
+	"kafka-consumer-groups":     "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand",
+	"kafka-consumer-perf-test":  "org.apache.kafka.tools.ConsumerPerformance",
+	"kafka-delete-records":      "org.apache.kafka.tools.DeleteRecordsCommand",
+	"kafka-get-offsets":         "org.apache.kafka.tools.GetOffsetShell",
+	"kafka-groups":              "org.apache.kafka.tools.GroupsCommand",
+	"kafka-leader-election":     "org.apache.kafka.tools.LeaderElectionCommand",
+	"kafka-log-dirs":            "org.apache.kafka.tools.LogDirsCommand",
+	"kafka-producer-perf-test":  "org.apache.kafka.tools.ProducerPerformance",
+	"kafka-reassign-partitions": "org.apache.kafka.tools.reassign.ReassignPartitionsCommand",
+	"kafka-topics":              "org.apache.kafka.tools.TopicCommand",
+	"kafka-transactions":        "org.apache.kafka.tools.TransactionsCommand",
+}
+
+// KafkaTool prepares one of Kafka's own tools, named as its script is
+// ("kafka-topics") or by its main class.
+func KafkaTool(t testing.TB, name string, args ...string) *exec.Cmd {
+	t.Helper()
+	if class, ok := kafkaTools[name]; ok {
+		name = class
+	}
+	return Command(t, Tool(t, "kafka"), append([]string{name}, args...)...)
+}

@@ -1,0 +1,1 @@
+conda minio minio-server=2025.01.20.14.49.07

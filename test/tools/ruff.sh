@@ -1,0 +1,2 @@
+# Not for tests.
+conda ruff ruff=0.16.9

@@ -1,0 +1,2 @@
+# Not for tests.
+debian shellcheck shellcheck
