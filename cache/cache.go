@@ -1,0 +1,135 @@
+// Package cache keeps ranges of immutable objects in a fixed amount of memory,
+// and shares them among the gateways of a zone.
+//
+// Memory is in two shares. The tail holds what was just written or is read soon
+// after, and may fill three quarters. Replay has the last quarter and whatever
+// the tail leaves free, so a consumer far behind never evicts the tail. Each
+// share drops what was least recently used. Frequency is no guide here: the
+// newest segment has never been read, and is the one about to be.
+package cache
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"virga/internal/fault"
+)
+
+// Source holds the objects.
+type Source interface {
+	// Get returns length bytes of an object. The cache keeps the slice.
+	Get(ctx context.Context, key string, position, length int64) ([]byte, error)
+}
+
+// Options configures a cache.
+type Options struct {
+	// Bytes bounds what is kept and what is being loaded, together. A range too
+	// large for its share is still read, alone, and is not kept.
+	Bytes  int64
+	Source Source
+	// Logger and Registerer may be nil.
+	Logger     *slog.Logger
+	Registerer prometheus.Registerer
+}
+
+// Cache is safe for concurrent use.
+type Cache struct {
+	source  Source
+	logger  *slog.Logger
+	metrics *metrics
+
+	open    context.Context // ends at Close; loads run under it, not under a caller's
+	cancel  context.CancelFunc
+	loading sync.WaitGroup
+
+	mu    sync.Mutex
+	store *store
+}
+
+var errClosed = fault.Unavailable.New("the cache is closed")
+
+// New returns an empty cache.
+func New(o Options) *Cache {
+	c := &Cache{source: o.Source, logger: o.Logger, store: newStore(o.Bytes)}
+	if c.logger == nil {
+		c.logger = slog.New(slog.DiscardHandler)
+	}
+	c.open, c.cancel = context.WithCancel(context.Background())
+	c.metrics = newMetrics(o.Registerer, c)
+	return c
+}
+
+// Close ends the loads in flight. Later reads fail.
+func (c *Cache) Close() {
+	c.mu.Lock()
+	c.cancel()
+	c.mu.Unlock()
+	c.loading.Wait()
+}
+
+// Fill adds an object that was just written to the tail. It keeps the slice,
+// which must never change again, and counts its whole capacity.
+func (c *Cache) Fill(key string, object []byte) {
+	e := &entry{span: span{key, 0, int64(len(object))}, share: &c.store.tail, data: object}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.store.insert(e)
+	c.store.keep(e)
+}
+
+// Read returns the bytes of r, which the caller must not change.
+func (c *Cache) Read(ctx context.Context, r Range) ([]byte, error) {
+	return c.read(ctx, r, viaOwner)
+}
+
+// Reload is Read for a range that failed its checksum. It forgets what it has
+// of the range, and reads the source itself.
+func (c *Cache) Reload(ctx context.Context, r Range) ([]byte, error) {
+	return c.read(ctx, r, afresh)
+}
+
+// Prefetch starts to load r, unless that would mean waiting for memory.
+func (c *Cache) Prefetch(r Range) {
+	if r.check() != nil || r.Length == 0 {
+		return
+	}
+	for _, piece := range r.pieces() {
+		if c.tryBegin(c.plan(piece, r, viaOwner), nil) == nil {
+			c.metrics.droppedPrefetches.Inc()
+			return
+		}
+	}
+}
+
+// SetPeers gives the cluster addresses of the zone's live gateways, self included.
+func (c *Cache) SetPeers(self string, addresses []string) {}
+
+func (c *Cache) read(ctx context.Context, r Range, via route) ([]byte, error) {
+	if err := r.check(); err != nil || r.Length == 0 {
+		return nil, err
+	}
+	// Begin every piece before waiting for one, so that they load in parallel.
+	pieces := r.pieces()
+	entries := make([]*entry, len(pieces))
+	for i, piece := range pieces {
+		var err error
+		if entries[i], err = c.begin(ctx, c.plan(piece, r, via)); err != nil {
+			return nil, err
+		}
+	}
+	parts := make([][]byte, len(pieces))
+	for i, e := range entries {
+		var err error
+		if parts[i], err = e.await(ctx, pieces[i].intersect(r.span())); err != nil {
+			return nil, err
+		}
+	}
+	if len(parts) == 1 {
+		return parts[0], nil
+	}
+	return slices.Concat(parts...), nil
+}

@@ -1,0 +1,142 @@
+package cache
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"virga/internal/budget"
+	"virga/internal/fault"
+)
+
+const (
+	// minLoadBytes is the least that a load takes from its budget, which thus
+	// bounds their number as well.
+	minLoadBytes = 128 << 10
+	// loadTimeout ends a load that hangs. A load outlives its callers, or one
+	// slower than their patience would be started for ever and never finish.
+	loadTimeout = time.Minute
+)
+
+// A route is where a read may get its bytes.
+type route uint8
+
+const (
+	viaOwner  route = iota // memory, then the owning gateway, then the source
+	viaSource              // memory, then the source
+	afresh                 // the source alone
+)
+
+// A plan says how to get one piece of a range.
+type plan struct {
+	piece span // what a miss loads
+	want  span // the part of it that is needed
+	share *share
+	via   route
+	loads *budget.Pool
+}
+
+func (c *Cache) plan(piece span, r Range, via route) plan {
+	p := plan{piece: piece, want: piece.intersect(r.span()), share: &c.store.tail, via: via}
+	if r.Replay {
+		p.share = &c.store.replay
+	}
+	p.loads = p.share.sourceLoads
+	return p
+}
+
+func (p plan) loadBytes() int64 { return max(p.piece.length(), minLoadBytes) }
+
+// begin returns an entry that holds or will hold what p wants. It waits only
+// for the budget to start a load.
+func (c *Cache) begin(ctx context.Context, p plan) (*entry, error) {
+	e := c.tryBegin(p, nil)
+	if e == nil {
+		grant, err := p.loads.Acquire(ctx, p.loadBytes())
+		if err != nil {
+			return nil, err
+		}
+		e = c.tryBegin(p, grant)
+	}
+	select {
+	case <-e.loaded:
+		c.metrics.hits.Inc()
+	default:
+		if e.loaded == nil {
+			c.metrics.hits.Inc()
+		} else {
+			c.metrics.misses.Inc()
+		}
+	}
+	return e, nil
+}
+
+// tryBegin finds an entry or starts a load, and takes over the grant. Given no
+// grant, it returns nil if the load budget has none to spare.
+func (c *Cache) tryBegin(p plan, grant *budget.Grant) *entry {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.open.Err() != nil {
+		grant.Release()
+		return &entry{err: errClosed}
+	}
+	if p.via == afresh {
+		c.store.forget(p.want)
+	} else if e := c.store.find(p.want); e != nil {
+		grant.Release()
+		c.store.touch(e, p.share)
+		return e
+	}
+	if grant == nil {
+		var ok bool
+		if grant, ok = p.loads.TryAcquire(p.loadBytes()); !ok {
+			return nil
+		}
+	}
+	e := &entry{span: p.piece, share: p.share, loaded: make(chan struct{})}
+	c.store.beginLoad(e, min(p.piece.length(), p.loads.Limit()))
+	c.loading.Go(func() {
+		defer grant.Release()
+		data, err := c.load(p)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		e.data, e.err = data, err
+		c.store.endLoad(e)
+		close(e.loaded)
+	})
+	return e
+}
+
+func (c *Cache) load(p plan) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(c.open, loadTimeout)
+	defer cancel()
+	s := p.piece
+	data, err := c.source.Get(ctx, s.key, s.start, s.length())
+	if err == nil && int64(len(data)) != s.length() {
+		err = fault.Damaged.Errorf("got %d bytes", len(data))
+	}
+	c.metrics.source.record(data, err)
+	switch {
+	case err == nil:
+		return data, nil
+	case c.open.Err() != nil:
+		return nil, errClosed
+	}
+	return nil, fmt.Errorf("reading %d bytes at %d of %q: %w", s.length(), s.start, s.key, err)
+}
+
+// await returns part of the entry once it is loaded.
+func (e *entry) await(ctx context.Context, part span) ([]byte, error) {
+	if e.loaded != nil {
+		select {
+		case <-e.loaded:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	if e.err != nil {
+		return nil, e.err
+	}
+	from, to := part.start-e.start, part.end-e.start
+	return e.data[from:to:to], nil
+}

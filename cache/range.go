@@ -1,0 +1,64 @@
+package cache
+
+import "virga/internal/fault"
+
+// chunkBytes is the size that an object's chunks come closest to.
+const chunkBytes = 4 << 20
+
+// Range names bytes of an object, and says how to read them.
+type Range struct {
+	Key                          string
+	ObjectSize, Position, Length int64
+	// Exact loads just this range, and needs no ObjectSize. Otherwise the chunks
+	// around it are loaded, for the readers of neighbouring ranges to share.
+	Exact bool
+	// Replay puts what is loaded in the replay share.
+	Replay bool
+}
+
+func (r Range) span() span { return span{r.Key, r.Position, r.Position + r.Length} }
+
+func (r Range) check() error {
+	s := r.span()
+	if s.start < 0 || r.Length < 0 || s.end < s.start || !r.Exact && s.end > r.ObjectSize {
+		return fault.Damaged.Errorf("%d bytes at %d lie outside object %q of %d bytes", r.Length, r.Position, r.Key, r.ObjectSize)
+	}
+	return nil
+}
+
+// pieces returns what to load for r, in order. Chunks are equal parts of the
+// object, so one just over a multiple of chunkBytes costs no GET for a sliver.
+func (r Range) pieces() []span {
+	if r.Exact {
+		return []span{r.span()}
+	}
+	count := max(1, (r.ObjectSize+chunkBytes/2)/chunkBytes)
+	size := (r.ObjectSize + count - 1) / count
+	var chunks []span
+	for start := r.Position / size * size; start < r.Position+r.Length; start += size {
+		chunks = append(chunks, span{r.Key, start, min(start+size, r.ObjectSize)})
+	}
+	return chunks
+}
+
+// A span is the positions [start, end) of an object.
+type span struct {
+	key        string
+	start, end int64
+}
+
+func (s span) length() int64 { return s.end - s.start }
+
+func (s span) intersect(t span) span {
+	return span{s.key, max(s.start, t.start), min(s.end, t.end)}
+}
+
+func (s span) less(t span) bool {
+	if s.key != t.key {
+		return s.key < t.key
+	}
+	if s.start != t.start {
+		return s.start < t.start
+	}
+	return s.end < t.end
+}

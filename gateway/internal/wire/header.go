@@ -1,0 +1,82 @@
+// Package wire reads Kafka requests from a connection within a memory budget,
+// and frames the responses.
+//
+//	request:   size:4  key:2  version:2  correlation:4  client id:2+n  [tags]  body
+//	response:  size:4  correlation:4  [tags]  body
+//
+// Integers are big-endian, size counts what follows it, and only an API's
+// flexible versions have tags.
+package wire
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/internal/fault"
+)
+
+const (
+	sizeBytes = 4
+	// minHeaderBytes is a request header with no client id.
+	minHeaderBytes = 10
+)
+
+// Header is what every request starts with.
+type Header struct {
+	Key, Version  int16
+	CorrelationID int32
+	ClientID      string
+}
+
+// readHeader reads as much of a header as in holds, short of its tags.
+func readHeader(in *kbin.Reader) Header {
+	h := Header{Key: in.Int16(), Version: in.Int16(), CorrelationID: in.Int32()}
+	if n := in.Int16(); n > 0 {
+		h.ClientID = string(in.Span(int(n)))
+	}
+	return h
+}
+
+// describe names the request for an error. The client id is the sender's own
+// text, so it is quoted and cut short.
+func (h Header) describe() string {
+	return fmt.Sprintf("%s (key %d) v%d from client %.100q", kmsg.NameForKey(h.Key), h.Key, h.Version, h.ClientID)
+}
+
+func (h Header) refuse(format string, args ...any) error {
+	return fault.InvalidRequest.Errorf("%s: %s", h.describe(), fmt.Sprintf(format, args...))
+}
+
+// frameSize reads a size prefix. The first bytes of TLS and HTTP, read as one,
+// are hundreds of megabytes, so no request is mistaken for them.
+func frameSize(prefix []byte) (int, error) {
+	httpMethods := []string{"GET ", "HEAD", "POST", "PUT ", "DELE", "OPTI", "PATC", "CONN", "TRAC", "PRI "}
+	size := int(int32(binary.BigEndian.Uint32(prefix)))
+	switch {
+	case prefix[0] == 0x16 && prefix[1] == 0x03:
+		return 0, fault.InvalidRequest.New("a TLS handshake on a plaintext listener: check the client's security.protocol")
+	case slices.Contains(httpMethods, string(prefix)):
+		return 0, fault.InvalidRequest.New("an HTTP request on a Kafka listener: HTTP is served on the --http address")
+	case size < minHeaderBytes:
+		return 0, fault.InvalidRequest.Errorf("a frame of %d bytes cannot hold a request header", size)
+	}
+	return size, nil
+}
+
+// AppendResponse appends resp to dst as a whole frame.
+func AppendResponse(dst []byte, correlationID int32, resp kmsg.Response) []byte {
+	start := len(dst)
+	dst = kbin.AppendInt32(dst, 0)
+	dst = kbin.AppendInt32(dst, correlationID)
+	// A client must parse the ApiVersions header before it knows any versions.
+	if resp.IsFlexible() && resp.Key() != kmsg.ApiVersions.Int16() {
+		dst = append(dst, 0)
+	}
+	dst = resp.AppendTo(dst)
+	binary.BigEndian.PutUint32(dst[start:], uint32(len(dst)-start-sizeBytes))
+	return dst
+}

@@ -1,0 +1,58 @@
+package budget
+
+import (
+	"cmp"
+	"context"
+	"slices"
+)
+
+// Grant is a claim on some of a pool's bytes.
+type Grant struct {
+	pool   *Pool
+	serial uint64 // lower is older
+
+	// Guarded by pool.mu.
+	size    int64
+	deposit bool
+}
+
+// Grow raises the grant to a total of to bytes, ahead of every Acquire. It waits
+// only while another grant has overdrawn the pool. After an error the grant is
+// as it was. No other call on the grant may run meanwhile.
+func (g *Grant) Grow(ctx context.Context, to int64) error {
+	p := g.pool
+	p.mu.Lock()
+	if to <= g.size {
+		p.mu.Unlock()
+		return nil
+	}
+	if p.debtor == nil || p.debtor == g {
+		p.serve(&waiter{grant: g, to: to})
+		p.dispatch() // one deposit fewer may let the next one in
+		p.mu.Unlock()
+		return nil
+	}
+	w := &waiter{grant: g, to: to, served: make(chan struct{})}
+	i, _ := slices.BinarySearchFunc(p.growing, g.serial, func(w *waiter, serial uint64) int {
+		return cmp.Compare(w.grant.serial, serial)
+	})
+	p.growing = slices.Insert(p.growing, i, w)
+	p.mu.Unlock()
+	return p.await(ctx, w, &p.growing)
+}
+
+// Shrink gives back all but to bytes. It never raises the grant, and does
+// nothing to a nil one.
+func (g *Grant) Shrink(to int64) {
+	if g == nil {
+		return
+	}
+	p := g.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.resize(g, min(max(to, 0), g.size))
+	p.dispatch()
+}
+
+// Release gives everything back. It may be called again, and on a nil grant.
+func (g *Grant) Release() { g.Shrink(0) }

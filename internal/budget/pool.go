@@ -1,0 +1,187 @@
+// Package budget shares a fixed number of bytes among goroutines, first come
+// first served. It only counts: the holder of a grant does the allocating.
+package budget
+
+import (
+	"context"
+	"slices"
+	"sync"
+)
+
+const (
+	// reserveDivisor and minReserveBytes size a pool's reserve.
+	reserveDivisor  = 8
+	minReserveBytes = 256 << 10
+)
+
+// Pool is a budget of bytes.
+//
+// Holders that wait for more could deadlock it, so they must use [Grant.Grow],
+// which lets one grant at a time overdraw. Used is thus at most the limit plus
+// that grant, and at most the limit in a pool whose grants never grow.
+type Pool struct {
+	limit   int64
+	reserve *Pool
+
+	mu       sync.Mutex
+	used     int64
+	deposits int64     // bytes in grants from Begin that have not yet grown
+	issued   uint64    // grants made so far
+	debtor   *Grant    // while used > limit, the grant that overdrew
+	growing  []*waiter // oldest grant first; served before arriving
+	arriving []*waiter
+}
+
+// A waiter wants its grant raised to a size.
+type waiter struct {
+	grant   *Grant
+	to      int64
+	deposit bool
+	served  chan struct{}
+}
+
+// New returns a pool of limit bytes.
+func New(limit int64) *Pool {
+	return &Pool{
+		limit:   max(limit, 1),
+		reserve: &Pool{limit: max(limit/reserveDivisor, minReserveBytes)},
+	}
+}
+
+// Reserve returns a second pool, an eighth of p's size and counted apart from
+// it, for small work that must go on while p is full. It has no reserve itself.
+func (p *Pool) Reserve() *Pool { return p.reserve }
+
+// Acquire waits its turn for n bytes. More than the limit counts as the limit,
+// so it waits for everything rather than for ever.
+func (p *Pool) Acquire(ctx context.Context, n int64) (*Grant, error) {
+	return p.acquire(ctx, n, false)
+}
+
+// Begin is Acquire for a deposit: a grant that is of no use until it has grown.
+// Deposits take at most half of the pool, or a crowd of them would leave each
+// other no room and finish one at a time.
+func (p *Pool) Begin(ctx context.Context, n int64) (*Grant, error) {
+	return p.acquire(ctx, n, true)
+}
+
+// TryAcquire is Acquire where that would not wait.
+func (p *Pool) TryAcquire(n int64) (*Grant, bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	w := p.arrive(n, false)
+	if p.waiting() > 0 || !p.fits(&w) {
+		return nil, false
+	}
+	p.serve(&w)
+	return w.grant, true
+}
+
+// Limit returns the size of the pool.
+func (p *Pool) Limit() int64 { return p.limit }
+
+// Used returns the bytes that are granted.
+func (p *Pool) Used() int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.used
+}
+
+// Waiting returns the number of calls that wait for bytes.
+func (p *Pool) Waiting() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.waiting()
+}
+
+func (p *Pool) waiting() int { return len(p.growing) + len(p.arriving) }
+
+func (p *Pool) arrive(n int64, deposit bool) waiter {
+	p.issued++
+	return waiter{grant: &Grant{pool: p, serial: p.issued}, to: min(max(n, 0), p.limit), deposit: deposit}
+}
+
+func (p *Pool) acquire(ctx context.Context, n int64, deposit bool) (*Grant, error) {
+	p.mu.Lock()
+	w := p.arrive(n, deposit)
+	if p.waiting() == 0 && p.fits(&w) {
+		p.serve(&w)
+		p.mu.Unlock()
+		return w.grant, nil
+	}
+	w.served = make(chan struct{})
+	p.arriving = append(p.arriving, &w)
+	p.mu.Unlock()
+	if err := p.await(ctx, &w, &p.arriving); err != nil {
+		return nil, err
+	}
+	return w.grant, nil
+}
+
+// await waits until w is served, or takes it out of its queue.
+func (p *Pool) await(ctx context.Context, w *waiter, queue *[]*waiter) error {
+	select {
+	case <-w.served:
+		return nil
+	case <-ctx.Done():
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	i := slices.Index(*queue, w)
+	if i < 0 {
+		return nil // served meanwhile
+	}
+	*queue = slices.Delete(*queue, i, i+1)
+	p.dispatch()
+	return ctx.Err()
+}
+
+func (p *Pool) fits(w *waiter) bool {
+	if w.deposit && p.deposits > 0 && p.deposits+w.to > p.limit/2 {
+		return false
+	}
+	return w.to <= p.limit-p.used
+}
+
+func (p *Pool) serve(w *waiter) {
+	p.resize(w.grant, w.to)
+	if w.deposit {
+		w.grant.deposit = true
+		p.deposits += w.to
+	}
+	if p.used > p.limit {
+		p.debtor = w.grant
+	}
+	if w.served != nil {
+		close(w.served)
+	}
+}
+
+func (p *Pool) resize(g *Grant, to int64) {
+	if g.deposit {
+		g.deposit = false
+		p.deposits -= g.size
+	}
+	p.used += to - g.size
+	g.size = to
+	if p.used <= p.limit {
+		p.debtor = nil
+	}
+}
+
+// dispatch serves waiters in order until one must go on waiting.
+func (p *Pool) dispatch() {
+	for len(p.growing) > 0 && p.debtor == nil {
+		p.serve(pop(&p.growing))
+	}
+	for len(p.arriving) > 0 && p.fits(p.arriving[0]) {
+		p.serve(pop(&p.arriving))
+	}
+}
+
+func pop(queue *[]*waiter) *waiter {
+	w := (*queue)[0]
+	(*queue)[0] = nil
+	*queue = (*queue)[1:]
+	return w
+}
