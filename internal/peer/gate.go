@@ -1,0 +1,151 @@
+package peer
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/credentials"
+
+	"virga/internal/ids"
+)
+
+// A refused node tries again at once, so each refusal is logged once in a
+// period, and only so many different ones.
+const (
+	refusalPeriod = 30 * time.Second
+	maxRefusals   = 32
+)
+
+// gate shakes hands on every connection, in either direction.
+type gate struct {
+	tls    *tls.Config
+	logger *slog.Logger
+
+	mu          sync.Mutex
+	self        hello
+	admitted    map[*admittedConn]ids.Cluster // with the cluster that each claimed
+	logged      map[string]bool
+	loggedSince time.Time
+}
+
+func newGate(config *tls.Config, self hello, logger *slog.Logger) *gate {
+	return &gate{tls: config, logger: logger, self: self, admitted: map[*admittedConn]ids.Cluster{}, logged: map[string]bool{}}
+}
+
+func (g *gate) ClientHandshake(ctx context.Context, address string, raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	defer context.AfterFunc(ctx, func() { _ = raw.Close() })()
+	return g.shake(tls.Client(raw, g.tls), address)
+}
+
+func (g *gate) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	host, _, _ := net.SplitHostPort(raw.RemoteAddr().String()) // only for the log
+	return g.shake(tls.Server(raw, g.tls), host)
+}
+
+func (g *gate) shake(conn *tls.Conn, remote string) (net.Conn, credentials.AuthInfo, error) {
+	g.mu.Lock()
+	self := g.self
+	g.mu.Unlock()
+	var other hello
+	_, err := conn.Write(self.encode())
+	if err == nil {
+		other, err = readHello(conn)
+	}
+	if err != nil {
+		_ = conn.NetConn().Close()
+		if refusal := explainTLS(err); refusal != nil {
+			return nil, nil, g.refuse(remote, refusal)
+		}
+		return nil, nil, err
+	}
+	admitted := &admittedConn{Conn: conn, gate: g}
+	g.mu.Lock()
+	if err = g.self.admit(other); err == nil {
+		g.admitted[admitted] = other.cluster
+	}
+	g.mu.Unlock()
+	if err != nil {
+		_ = conn.Close()
+		return nil, nil, g.refuse(remote, err)
+	}
+	return admitted, credentials.TLSInfo{
+		State:          conn.ConnectionState(),
+		CommonAuthInfo: credentials.CommonAuthInfo{SecurityLevel: credentials.PrivacyAndIntegrity},
+	}, nil
+}
+
+// explainTLS returns the misconfiguration that err stands for, or nil if the
+// connection merely broke.
+func explainTLS(err error) error {
+	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
+		return errors.New("the other end does not speak the protocol between nodes: check which port is the cluster port")
+	}
+	// crypto/tls gives the other end's alert no type of its own.
+	op, ok := errors.AsType[*net.OpError](err)
+	if errors.Is(err, errWrongSecret) || ok && op.Err.Error() == "tls: bad certificate" {
+		return errWrongSecret
+	}
+	return nil
+}
+
+func (g *gate) refuse(remote string, reason error) error {
+	key := remote + reason.Error()
+	g.mu.Lock()
+	if time.Since(g.loggedSince) >= refusalPeriod {
+		clear(g.logged)
+		g.loggedSince = time.Now()
+	}
+	fresh := !g.logged[key] && len(g.logged) < maxRefusals
+	if fresh {
+		g.logged[key] = true
+	}
+	g.mu.Unlock()
+	if fresh {
+		g.logger.Error("refused a connection between nodes", "peer", remote, "reason", reason)
+	}
+	return reason
+}
+
+// setCluster also closes the connections that were let in only because one end
+// did not know its cluster, so that they shake hands again.
+func (g *gate) setCluster(id ids.Cluster) {
+	var doubtful []*admittedConn
+	g.mu.Lock()
+	if id != g.self.cluster && id != (ids.Cluster{}) {
+		for conn, claimed := range g.admitted {
+			if claimed != id {
+				doubtful = append(doubtful, conn)
+			}
+		}
+	}
+	g.self.cluster = id
+	g.mu.Unlock()
+	for _, conn := range doubtful {
+		_ = conn.NetConn().Close()
+	}
+}
+
+func (*gate) Info() credentials.ProtocolInfo {
+	return credentials.ProtocolInfo{SecurityProtocol: "tls"}
+}
+func (g *gate) Clone() credentials.TransportCredentials { return g }
+func (*gate) OverrideServerName(string) error           { return nil }
+
+type admittedConn struct {
+	*tls.Conn
+	gate *gate
+}
+
+// Close skips TLS's closing alert, which waits on a peer that does not read.
+// HTTP/2 frames its own messages, so none can be cut short unnoticed.
+func (c *admittedConn) Close() error {
+	c.gate.mu.Lock()
+	delete(c.gate.admitted, c)
+	c.gate.mu.Unlock()
+	return c.NetConn().Close()
+}

@@ -1,0 +1,141 @@
+package peer
+
+import (
+	"context"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/status"
+)
+
+// idleAfter is how long a connection outlives its last call, at least, and half
+// of how long at most. Gateways come and go, and so do their addresses.
+const idleAfter = time.Minute
+
+// pool holds one connection per address that is in use.
+type pool struct {
+	options []grpc.DialOption
+	stop    chan struct{}
+	sweeper sync.WaitGroup
+
+	mu    sync.Mutex
+	conns map[string]*pooled // nil once closed
+}
+
+type pooled struct {
+	*grpc.ClientConn
+	calls    int
+	lastUsed time.Time
+}
+
+func newPool(creds credentials.TransportCredentials, dial func(context.Context, string) (net.Conn, error)) *pool {
+	p := &pool{stop: make(chan struct{}), conns: map[string]*pooled{}, options: []grpc.DialOption{
+		grpc.WithTransportCredentials(creds),
+		grpc.WithContextDialer(dial),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 400 * time.Millisecond},
+			MinConnectTimeout: connectTimeout,
+		}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingAfter, Timeout: pingTimeout, PermitWithoutStream: true}),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessageBytes), grpc.MaxCallSendMsgSize(MaxMessageBytes)),
+		grpc.WithIdleTimeout(0),
+	}}
+	p.sweeper.Go(func() {
+		for {
+			select {
+			case <-time.After(idleAfter):
+				p.dropIdle()
+			case <-p.stop:
+				return
+			}
+		}
+	})
+	return p
+}
+
+func (p *pool) acquire(address string) (conn *grpc.ClientConn, release func(), err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.conns == nil {
+		return nil, nil, status.Error(codes.Unavailable, "this node is shutting down")
+	}
+	c := p.conns[address]
+	if c == nil {
+		// Passthrough leaves the name to the dialer, which resolves it each time.
+		conn, err := grpc.NewClient("passthrough:///"+address, p.options...)
+		if err != nil {
+			return nil, nil, status.Errorf(codes.Unavailable, "cluster address %q: %v", address, err)
+		}
+		c = &pooled{ClientConn: conn}
+		p.conns[address] = c
+	}
+	c.calls++
+	return c.ClientConn, sync.OnceFunc(func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		c.calls--
+		c.lastUsed = time.Now()
+	}), nil
+}
+
+func (p *pool) dropIdle() {
+	var idle []*pooled
+	p.mu.Lock()
+	for address, c := range p.conns {
+		if c.calls == 0 && time.Since(c.lastUsed) >= idleAfter {
+			idle = append(idle, c)
+			delete(p.conns, address)
+		}
+	}
+	p.mu.Unlock()
+	for _, c := range idle {
+		_ = c.Close() // fails only if closed twice
+	}
+}
+
+func (p *pool) close() {
+	close(p.stop)
+	p.sweeper.Wait()
+	p.mu.Lock()
+	conns := p.conns
+	p.conns = nil
+	p.mu.Unlock()
+	for _, c := range conns {
+		_ = c.Close() // fails only if closed twice
+	}
+}
+
+// handle borrows the connection to an address for the length of each call.
+type handle struct {
+	pool    *pool
+	address string
+}
+
+func (h handle) Invoke(ctx context.Context, method string, args, reply any, opts ...grpc.CallOption) error {
+	conn, release, err := h.pool.acquire(h.address)
+	if err != nil {
+		return err
+	}
+	defer release()
+	return conn.Invoke(ctx, method, args, reply, opts...)
+}
+
+func (h handle) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+	conn, release, err := h.pool.acquire(h.address)
+	if err != nil {
+		return nil, err
+	}
+	opts = append(slices.Clip(opts), grpc.OnFinish(func(error) { release() }))
+	stream, err := conn.NewStream(ctx, desc, method, opts...)
+	if err != nil {
+		release()
+	}
+	return stream, err
+}

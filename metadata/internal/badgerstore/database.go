@@ -1,0 +1,180 @@
+package badgerstore
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/dgraph-io/badger/v4"
+	"github.com/dgraph-io/badger/v4/options"
+	"golang.org/x/sys/unix"
+
+	"virga/internal/fault"
+	"virga/internal/kv"
+)
+
+const (
+	// memtableBytes admits the largest commit: a transaction may fill 15% of it.
+	memtableBytes = 32 << 20
+	valueLogBytes = 64 << 20
+	// minFreeBytes covers a memtable, its table and a compaction. Badger maps
+	// sparse files, so a full disk would kill the process with no message.
+	minFreeBytes = 128 << 20
+	// upkeepInterval is the time between checks of every table's checksums.
+	upkeepInterval = 10 * time.Minute
+)
+
+// database is one open Badger directory.
+type database struct {
+	dir    string
+	db     *badger.DB
+	users  sync.WaitGroup
+	stop   chan struct{}
+	damage atomic.Pointer[error] // found by upkeep
+}
+
+func openDatabase(dir string, logger *slog.Logger) (d *database, err error) {
+	defer func() {
+		if cause := recover(); cause != nil { // Badger panics on a damaged table index
+			err = fault.Damaged.Errorf("the metadata store in %s cannot be read: %.200v", dir, cause)
+		}
+	}()
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(checkSpace(dir, minFreeBytes), removeEmptyLogs(dir)); err != nil {
+		return nil, err
+	}
+	// Badger takes a block that fails its checksum or will not decompress for the
+	// end of its table, and reports nothing. So blocks are neither compressed nor
+	// checked as they are read: each value has a checksum of ours instead.
+	db, err := badger.Open(badger.DefaultOptions(dir).
+		WithSyncWrites(true).
+		WithChecksumVerificationMode(options.OnTableRead).
+		WithCompression(options.None).
+		WithBlockCacheSize(0).
+		WithMemTableSize(memtableBytes).
+		WithNumMemtables(1).
+		WithNumCompactors(2).
+		WithValueLogFileSize(valueLogBytes).
+		WithDetectConflicts(false).
+		WithMetricsEnabled(false).
+		WithLogger(badgerLogger{logger}))
+	if err != nil {
+		err = fmt.Errorf("open the metadata store in %s: %w", dir, err)
+		if strings.Contains(err.Error(), "checksum") { // Badger flattens its errors to text
+			err = fault.Damaged.Wrap(err)
+		}
+		return nil, err
+	}
+	d = &database{dir: dir, db: db, stop: make(chan struct{})}
+	d.users.Go(func() {
+		for {
+			select {
+			case <-time.After(upkeepInterval):
+				d.upkeep(logger)
+			case <-d.stop:
+				return
+			}
+		}
+	})
+	return d, nil
+}
+
+// removeEmptyLogs clears what a kill between creating a file and sizing it
+// leaves, which Badger refuses to open.
+func removeEmptyLogs(dir string) error {
+	files, err := os.ReadDir(dir)
+	if err != nil {
+		return err
+	}
+	for _, f := range files {
+		if ext := filepath.Ext(f.Name()); ext != ".mem" && ext != ".vlog" {
+			continue
+		}
+		info, err := f.Info()
+		if err == nil && info.Size() == 0 {
+			err = os.Remove(filepath.Join(dir, f.Name()))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkSpace(dir string, need uint64) error {
+	var fs unix.Statfs_t
+	if err := unix.Statfs(dir, &fs); err != nil {
+		return fmt.Errorf("measure the free space of %s: %w", dir, err)
+	}
+	if free := fs.Bavail * uint64(fs.Bsize); free < need {
+		return fmt.Errorf("the disk of %s has %d MiB free and metadata needs %d MiB: free some space", dir, free>>20, need>>20)
+	}
+	return nil
+}
+
+func (d *database) upkeep(logger *slog.Logger) {
+	if err := d.db.VerifyChecksum(); err != nil {
+		d.damage.Store(new(fault.Damaged.Errorf("the metadata store in %s: %w", d.dir, err)))
+		return
+	}
+	const garbageShare = 0.5
+	var err error
+	for err == nil {
+		err = d.db.RunValueLogGC(garbageShare)
+	}
+	if !errors.Is(err, badger.ErrNoRewrite) {
+		logger.Warn("the space of large metadata values was not reclaimed", "error", err)
+	}
+}
+
+func (d *database) view(read func(kv.Reader) error) error {
+	txn := d.db.NewTransaction(false)
+	defer txn.Discard()
+	return read(reader{txn: txn, damage: d.damage.Load()})
+}
+
+func (d *database) commit(tx *kv.Tx) error {
+	if err := checkSpace(d.dir, minFreeBytes); err != nil {
+		return err
+	}
+	return d.db.Update(func(txn *badger.Txn) (err error) {
+		for w := range tx.Writes() {
+			if w.Deleted {
+				err = txn.Delete(storedKey(w.Key))
+			} else {
+				err = txn.Set(storedKey(w.Key), storedValue(w.Key, w.Value))
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (d *database) close() error {
+	close(d.stop)
+	d.users.Wait()
+	return d.db.Close()
+}
+
+type badgerLogger struct{ logger *slog.Logger }
+
+func (l badgerLogger) Errorf(format string, args ...any) {
+	l.logger.Error("badger", "message", strings.TrimSpace(fmt.Sprintf(format, args...)))
+}
+
+func (l badgerLogger) Warningf(format string, args ...any) {
+	l.logger.Warn("badger", "message", strings.TrimSpace(fmt.Sprintf(format, args...)))
+}
+
+func (badgerLogger) Infof(string, ...any)  {}
+func (badgerLogger) Debugf(string, ...any) {}

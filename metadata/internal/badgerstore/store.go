@@ -1,0 +1,167 @@
+// Package badgerstore keeps a kv.Store in Badger.
+//
+// The store's directory holds generations, each a whole database named by its
+// number. The highest is the store. A stage is built in "incoming" and renamed
+// to the next number, so a crash leaves the old contents or the new.
+package badgerstore
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+
+	"virga/internal/fault"
+	"virga/internal/kv"
+)
+
+const stageName = "incoming"
+
+var errClosed = fault.Unavailable.New("the metadata store is closed")
+
+// Store is a [kv.Store] in a directory.
+type Store struct {
+	dir    string
+	logger *slog.Logger
+
+	mu         sync.Mutex
+	current    *database // nil once closed
+	generation uint64
+
+	retiring sync.WaitGroup
+}
+
+// Open opens the store in dir, which must exist.
+func Open(dir string, logger *slog.Logger) (*Store, error) {
+	s := &Store{dir: dir, logger: logger, generation: 1}
+	files, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, fmt.Errorf("open the metadata store: %w", err)
+	}
+	var generations []uint64
+	for _, f := range files {
+		if g, err := strconv.ParseUint(f.Name(), 10, 64); err == nil {
+			generations = append(generations, g)
+			s.generation = max(s.generation, g)
+		}
+	}
+	if s.current, err = openDatabase(s.path(s.generation), logger); err != nil {
+		return nil, err
+	}
+	err = errors.Join(SyncDir(dir), os.RemoveAll(filepath.Join(dir, stageName)))
+	for _, g := range generations {
+		if err == nil && g < s.generation {
+			err = os.RemoveAll(s.path(g))
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func (s *Store) path(generation uint64) string {
+	return filepath.Join(s.dir, strconv.FormatUint(generation, 10))
+}
+
+// use keeps the current generation open while f runs.
+func (s *Store) use(f func(*database) error) error {
+	s.mu.Lock()
+	d := s.current
+	if d != nil {
+		d.users.Add(1)
+		defer d.users.Done()
+	}
+	s.mu.Unlock()
+	if d == nil {
+		return errClosed
+	}
+	return f(d)
+}
+
+// View implements [kv.Store].
+func (s *Store) View(read func(kv.Reader) error) error {
+	return s.use(func(d *database) error { return d.view(read) })
+}
+
+// Commit implements [kv.Store].
+func (s *Store) Commit(tx *kv.Tx) error {
+	return s.use(func(d *database) error { return d.commit(tx) })
+}
+
+// Close implements [kv.Store].
+func (s *Store) Close() error {
+	s.mu.Lock()
+	d := s.current
+	s.current = nil
+	s.mu.Unlock()
+	s.retiring.Wait()
+	if d == nil {
+		return nil
+	}
+	return d.close()
+}
+
+// Stage implements [kv.Store].
+func (s *Store) Stage() (kv.Stage, error) {
+	dir := filepath.Join(s.dir, stageName)
+	if err := os.RemoveAll(dir); err != nil {
+		return nil, err
+	}
+	d, err := openDatabase(dir, s.logger)
+	if err != nil {
+		return nil, err
+	}
+	return stage{store: s, next: d}, nil
+}
+
+type stage struct {
+	store *Store
+	next  *database
+}
+
+func (st stage) Add(tx *kv.Tx) error { return st.next.commit(tx) }
+
+func (st stage) Discard() error { return errors.Join(st.next.close(), os.RemoveAll(st.next.dir)) }
+
+func (st stage) Install() error {
+	s := st.store
+	if err := st.next.close(); err != nil {
+		return err
+	}
+	dir := s.path(s.generation + 1)
+	if err := os.Rename(st.next.dir, dir); err != nil {
+		return err
+	}
+	if err := SyncDir(s.dir); err != nil {
+		return err
+	}
+	next, err := openDatabase(dir, s.logger)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	old := s.current
+	s.current = next
+	s.generation++
+	s.mu.Unlock()
+	// A long view of the old generation must not hold up the log.
+	s.retiring.Go(func() {
+		if err := errors.Join(old.close(), os.RemoveAll(old.dir)); err != nil {
+			s.logger.Warn("a replaced metadata store stays on disk until the next start", "dir", old.dir, "error", err)
+		}
+	})
+	return nil
+}
+
+// SyncDir makes the names in dir durable.
+func SyncDir(dir string) error {
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}
