@@ -1,0 +1,102 @@
+package batch
+
+import (
+	"fmt"
+
+	"virga/internal/fault"
+)
+
+// MaxRecordErrors bounds how many of a batch's records a refusal lists.
+const MaxRecordErrors = 100
+
+// RecordError says why one record was refused.
+type RecordError struct {
+	Index   int32
+	Message string
+}
+
+// RecordErrors lists the first records, at least one, that got a batch refused.
+type RecordErrors struct {
+	Records []RecordError
+}
+
+func (e *RecordErrors) Error() string {
+	return fmt.Sprintf("record %d is refused, and its batch with it: %s", e.Records[0].Index, e.Records[0].Message)
+}
+
+// findings are what a batch's records say and its header may not.
+type findings struct {
+	maxTimestamp int64
+	// misnumbered is set if the offset deltas are not 0, 1, 2 and so on, as
+	// with some old clients.
+	misnumbered bool
+}
+
+func checkRecords(b Batch, rules *Rules, nowMs int64) (findings, error) {
+	var (
+		found   = findings{maxTimestamp: NoTimestamp}
+		refused []RecordError
+		kind    = fault.InvalidRecord
+	)
+	s := scan(b)
+	defer s.close()
+	for base := b.int64(atBaseTimestamp); s.next(); {
+		timestamp := base + s.timestampDelta
+		found.maxTimestamp = max(found.maxTimestamp, timestamp)
+		found.misnumbered = found.misnumbered || s.offsetDelta != s.index
+
+		broken := rules.brokenBy(s.body().hasKey, timestamp, b.LogAppendTime(), nowMs)
+		if broken == noRule {
+			continue
+		}
+		if broken != keyRule {
+			kind = fault.InvalidTimestamp
+		}
+		if len(refused) < MaxRecordErrors {
+			refused = append(refused, RecordError{Index: s.index, Message: rules.explain(broken, timestamp, nowMs)})
+		}
+	}
+	if s.err == nil && refused != nil {
+		return found, kind.Wrap(&RecordErrors{Records: refused})
+	}
+	return found, s.err
+}
+
+// A rule is one thing that is asked of each record.
+type rule int8
+
+const (
+	noRule rule = iota
+	keyRule
+	beforeRule
+	afterRule
+	timestampTypeRule
+)
+
+func (r *Rules) brokenBy(hasKey bool, timestamp int64, claimsAppendTime bool, nowMs int64) rule {
+	// The distance between two int64s always fits a uint64.
+	switch ownTime := !r.LogAppendTime && timestamp != NoTimestamp; {
+	case r.RequireKey && !hasKey:
+		return keyRule
+	case ownTime && timestamp < nowMs && uint64(nowMs-timestamp) > uint64(r.BeforeMaxMs):
+		return beforeRule
+	case ownTime && timestamp > nowMs && uint64(timestamp-nowMs) > uint64(r.AfterMaxMs):
+		return afterRule
+	case !ownTime && claimsAppendTime:
+		return timestampTypeRule
+	}
+	return noRule
+}
+
+func (r *Rules) explain(broken rule, timestamp, nowMs int64) string {
+	switch broken {
+	case keyRule:
+		return "a compacted topic cannot take a record without a key"
+	case beforeRule:
+		return fmt.Sprintf("timestamp %d is more than message.timestamp.before.max.ms (%d) before the broker's time, %d", timestamp, r.BeforeMaxMs, nowMs)
+	case afterRule:
+		return fmt.Sprintf("timestamp %d is more than message.timestamp.after.max.ms (%d) after the broker's time, %d", timestamp, r.AfterMaxMs, nowMs)
+	default:
+		return "a producer may not set the timestamp type to LogAppendTime"
+	}
+}

@@ -1,0 +1,167 @@
+package batch
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
+
+	"virga/internal/fault"
+)
+
+const (
+	// MaxExpandedBytes bounds a compressed batch's records once they are
+	// expanded. A batch that goes past it is refused as too large.
+	MaxExpandedBytes = 64 << 20
+
+	// maxExpanders bounds how many batches are expanded at once. Others wait,
+	// so a thousand connections take no more memory than a few.
+	maxExpanders = 16
+	// windowBytes is how much of the expanded records is looked at at a time.
+	windowBytes = 32 << 10
+	// maxKeptBytes bounds a buffer that an idle expander holds on to.
+	maxKeptBytes = 2 << 20
+	// maxStreamedZstdWindow covers zstd's levels up to 19. The stream decoder
+	// reserves the whole of a frame's window, however little the frame holds,
+	// so a frame with a wider one is expanded in one piece.
+	maxStreamedZstdWindow = 8 << 20
+	// maxZstdWindow is what level 22 declares, and the most that clients accept.
+	maxZstdWindow = 128 << 20
+)
+
+var errExpandsTooFar = fault.BatchTooLarge.Errorf("the batch's records expand to more than the limit of %d bytes", MaxExpandedBytes)
+
+// An expander reads one batch's compressed records at a time. Its holder only
+// computes and never waits.
+type expander struct {
+	mu       sync.Mutex
+	codec    Codec
+	stream   io.Reader
+	expanded int
+	window   []byte
+
+	input    bytes.Reader
+	gzip     gzip.Reader
+	snappy   snappyReader
+	lz4      *lz4.Reader
+	zstd     *zstd.Decoder
+	wideZstd *zstd.Decoder
+}
+
+// The expanders are made at start and not pooled, because a zstd decoder holds
+// a channel and so could not leave the synctest bubble that made it.
+var (
+	expanders    = newExpanders(min(runtime.GOMAXPROCS(0), maxExpanders))
+	nextExpander atomic.Uint32
+)
+
+func newExpanders(n int) []expander {
+	newZstd := func(window uint64) *zstd.Decoder {
+		d, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1),
+			zstd.WithDecoderMaxMemory(MaxExpandedBytes), zstd.WithDecoderMaxWindow(window))
+		if err != nil {
+			panic(err) // The options are constants.
+		}
+		return d
+	}
+	all := make([]expander, n)
+	for i := range all {
+		e := &all[i]
+		e.window = make([]byte, windowBytes)
+		e.lz4, e.zstd, e.wideZstd = lz4.NewReader(nil), newZstd(maxStreamedZstdWindow), newZstd(maxZstdWindow)
+	}
+	return all
+}
+
+// expand starts to read a compressed batch's records. The caller releases the result.
+func expand(b Batch) (*expander, error) {
+	e := acquireExpander()
+	e.codec, e.expanded = b.Codec(), 0
+	if err := e.open(b[HeaderBytes:]); err != nil {
+		defer e.release()
+		return nil, e.classify(err)
+	}
+	return e, nil
+}
+
+func acquireExpander() *expander {
+	for i := range expanders {
+		if e := &expanders[i]; e.mu.TryLock() {
+			return e
+		}
+	}
+	e := &expanders[nextExpander.Add(1)%uint32(len(expanders))]
+	e.mu.Lock()
+	return e
+}
+
+// release lets go of the batch, which may be part of a far larger request.
+func (e *expander) release() {
+	e.input.Reset(nil)
+	e.snappy.reset(nil)
+	e.mu.Unlock()
+}
+
+func (e *expander) open(compressed []byte) error {
+	e.input.Reset(compressed)
+	switch e.codec {
+	case Gzip:
+		e.stream = &e.gzip
+		return e.gzip.Reset(&e.input)
+	case Snappy:
+		e.stream = &e.snappy
+		e.snappy.reset(compressed)
+		return nil
+	case LZ4:
+		e.stream = e.lz4
+		e.lz4.Reset(&e.input)
+		return checkLZ4Frame(compressed)
+	case Zstd:
+		return e.openZstd(compressed)
+	default:
+		return errors.New("the codec is unknown")
+	}
+}
+
+func (e *expander) openZstd(compressed []byte) error {
+	var frame zstd.Header
+	if err := frame.Decode(compressed); err != nil {
+		return err
+	}
+	if max(frame.WindowSize, frame.FrameContentSize) <= maxStreamedZstdWindow {
+		e.stream = e.zstd
+		return e.zstd.Reset(&e.input)
+	}
+	whole, err := e.wideZstd.DecodeAll(compressed, nil)
+	e.input.Reset(whole)
+	e.stream = &e.input
+	return err
+}
+
+// Read yields the expanded records, and fails once they pass [MaxExpandedBytes].
+func (e *expander) Read(p []byte) (int, error) {
+	n, err := e.stream.Read(p)
+	if e.expanded += n; e.expanded > MaxExpandedBytes {
+		return 0, errExpandsTooFar
+	}
+	if err == nil || err == io.EOF { //nolint:errorlint // A wrapped EOF is a stream that was cut short.
+		return n, err
+	}
+	return n, e.classify(err)
+}
+
+// classify does not call the batch corrupt: its checksum was right, so this is
+// what the producer made, and sending it again would not help.
+func (e *expander) classify(err error) error {
+	if errors.Is(err, errExpandsTooFar) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+		return errExpandsTooFar
+	}
+	return fault.InvalidRecord.New(fmt.Sprintf("the batch's %s records cannot be expanded: %v", e.codec, err))
+}

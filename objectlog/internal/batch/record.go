@@ -1,0 +1,86 @@
+package batch
+
+import (
+	"encoding/binary"
+	"io"
+	"iter"
+
+	"virga/internal/ids"
+)
+
+// Record is one record as a consumer sees it. A nil key or value is null.
+type Record struct {
+	Offset     ids.Offset
+	Timestamp  int64
+	Key, Value []byte
+	// Headers stay encoded, count first, since a broker only carries them. Nil is none.
+	Headers []byte
+}
+
+// All yields a stored batch's records, and then an error if it is damaged. The
+// records alias the batch or, if it is compressed, one new buffer of up to
+// [MaxExpandedBytes]. They stay good after the loop.
+func (b Batch) All() iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		s := scanner{count: b.Records(), index: -1}
+		s.unread, s.err = b.expanded()
+		for s.next() {
+			body := s.body()
+			if s.err != nil {
+				break
+			}
+			r := Record{Key: body.key, Value: body.value}
+			r.Offset, r.Timestamp = b.place(&s)
+			if string(body.headers) != noHeaders {
+				r.Headers = body.headers
+			}
+			if !yield(r, nil) {
+				return
+			}
+		}
+		if s.err != nil {
+			yield(Record{}, damaged(b, s.err))
+		}
+	}
+}
+
+func (b Batch) expanded() ([]byte, error) {
+	if b.Codec() == None {
+		return b[HeaderBytes:], nil
+	}
+	e, err := expand(b)
+	if err != nil {
+		return nil, err
+	}
+	defer e.release()
+	return io.ReadAll(e)
+}
+
+const (
+	noHeaders           = "\x00"
+	maxRecordStartBytes = binary.MaxVarintLen32 + 1 + binary.MaxVarintLen64 + binary.MaxVarintLen32
+)
+
+// appendRecordStart appends all of a record that comes before its body.
+func appendRecordStart(dst []byte, timestampDelta int64, offsetDelta int32, bodyBytes int) []byte {
+	var scratch [maxRecordStartBytes]byte
+	fields := append(scratch[:0], 0)
+	fields = binary.AppendVarint(fields, timestampDelta)
+	fields = binary.AppendVarint(fields, int64(offsetDelta))
+	return append(binary.AppendVarint(dst, int64(len(fields)+bodyBytes)), fields...)
+}
+
+func (r *Record) appendBody(dst []byte) []byte {
+	dst = appendField(appendField(dst, r.Key), r.Value)
+	if len(r.Headers) == 0 {
+		return append(dst, noHeaders...)
+	}
+	return append(dst, r.Headers...)
+}
+
+func appendField(dst, data []byte) []byte {
+	if data == nil {
+		return binary.AppendVarint(dst, -1)
+	}
+	return append(binary.AppendVarint(dst, int64(len(data))), data...)
+}

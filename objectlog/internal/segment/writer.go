@@ -1,0 +1,122 @@
+package segment
+
+import (
+	"encoding/binary"
+
+	"github.com/klauspost/compress/zstd"
+
+	"virga/internal/ids"
+	"virga/objectlog/internal/batch"
+)
+
+// Placement says where a batch went.
+type Placement struct {
+	// Block is an index into the blocks that [Writer.Finish] returns.
+	Block int
+	// Skip is where the batch starts among that block's decoded bytes.
+	Skip int32
+}
+
+// Writer builds a segment in one buffer, copying each batch once.
+type Writer struct {
+	data   []byte
+	footer Footer
+	// open is set while the last entry's block can take more batches.
+	open bool
+	// plainBytes counts that block's batches that their producer did not compress.
+	plainBytes int
+
+	zstd    *zstd.Encoder
+	scratch []byte
+}
+
+// SizeHint returns an upper bound on a segment's size. It takes the length and
+// number of its batches, its number of partitions, and the total length of their
+// topics' names. Each call of [Writer.EndBlock] counts as one more partition.
+func SizeHint(batchBytes, batches, partitions, nameBytes int) int {
+	// Any two neighbouring blocks of a partition together pass BlockBytes.
+	blocks := min(batches, partitions+2*batchBytes/BlockBytes)
+	return HeaderBytes + batchBytes + blocks*(FrameBytes+mergedEntryBytes) +
+		emptyFooterBytes + partitions*topicBytes + nameBytes + TrailerBytes
+}
+
+// NewWriter starts a segment in a buffer of sizeHint bytes, which grows if it must.
+func NewWriter(h Header, sizeHint int) *Writer {
+	return &Writer{data: h.append(make([]byte, 0, sizeHint)), footer: Footer{Header: h}}
+}
+
+// Add copies a batch into the segment. The caller groups batches by partition,
+// and for a merged segment stamps them and adds them in the order of their offsets.
+func (w *Writer) Add(p ids.Partition, topicName string, b batch.Batch) Placement {
+	if w.open && (w.last().Partition != p || int(w.last().RawLength)+len(b) > BlockBytes) {
+		w.EndBlock()
+	}
+	if !w.open {
+		w.open, w.plainBytes = true, 0
+		w.footer.Entries = append(w.footer.Entries, Entry{
+			Block:     Block{Partition: p, Position: ids.Position(len(w.data))},
+			TopicName: topicName,
+		})
+		w.data = append(w.data, make([]byte, FrameBytes)...)
+	}
+	e := w.last()
+	placed := Placement{Block: len(w.footer.Entries) - 1, Skip: e.RawLength}
+	if w.footer.Kind == Merged {
+		if placed.Skip == 0 {
+			e.BaseOffset = b.BaseOffset()
+		}
+		e.LastOffset = b.LastOffset()
+	}
+	if b.Codec() == batch.None {
+		w.plainBytes += len(b)
+	}
+	e.RawLength += int32(len(b))
+	w.data = append(w.data, b...)
+	return placed
+}
+
+// EndBlock makes the next batch start a new block.
+func (w *Writer) EndBlock() {
+	if !w.open {
+		return
+	}
+	w.open = false
+	e := w.last()
+	codec, payloadAt := byte(codecNone), int(e.Position)+FrameBytes
+	if packed, ok := w.compress(w.data[payloadAt:]); ok {
+		codec, w.data = codecZstd, append(w.data[:payloadAt], packed...)
+	}
+	stored := w.data[e.Position:]
+	stored[0] = codec
+	binary.BigEndian.PutUint32(stored[1:], uint32(e.RawLength))
+	e.Length, e.Checksum = int32(len(stored)), checksumOf(stored)
+}
+
+// compress returns the open block's batches as zstd if that saves a fifth.
+// Fresh segments are short-lived and a producer waits for them, so they never try.
+func (w *Writer) compress(raw []byte) (packed []byte, ok bool) {
+	fifth := (len(raw) + 4) / 5
+	if w.footer.Kind != Merged || w.plainBytes < fifth || len(raw) > maxZstdRawBytes {
+		return nil, false
+	}
+	if w.zstd == nil {
+		w.zstd = must(zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(BlockBytes), zstd.WithEncoderCRC(false)))
+	}
+	w.scratch = w.zstd.EncodeAll(raw, w.scratch[:0])
+	return w.scratch, len(w.scratch) <= len(raw)-fifth
+}
+
+// Len is the number of bytes written so far, which leaves out the footer.
+func (w *Writer) Len() int { return len(w.data) }
+
+// Finish returns the segment and its blocks. The writer cannot be used again.
+func (w *Writer) Finish() (data []byte, blocks []Block) {
+	w.EndBlock()
+	blocks = make([]Block, len(w.footer.Entries))
+	for i := range blocks {
+		blocks[i] = w.footer.Entries[i].Block
+	}
+	return w.footer.append(w.data), blocks
+}
+
+func (w *Writer) last() *Entry { return &w.footer.Entries[len(w.footer.Entries)-1] }
