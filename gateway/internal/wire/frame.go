@@ -11,7 +11,7 @@ import (
 
 const (
 	// maxDecodedBytes bounds what decoding one request may allocate, which
-	// leaves out records. A Fetch of 100,000 partitions needs a quarter of it.
+	// leaves out records. A Fetch of 100,000 partitions needs under a third.
 	// A request that needs more is refused.
 	maxDecodedBytes = 32 << 20
 	// smallBytes bounds what may fall back on the pool's reserve.

@@ -7,8 +7,8 @@ import (
 
 // Upper bounds on what kmsg allocates.
 const (
-	// stringCost is a nullable string's header and the allocator's rounding.
-	stringCost = 32
+	// stringCost is a nullable string's header.
+	stringCost = 16
 	// tagCost is a map that holds one unknown tag.
 	tagCost = 512
 	// tagByteCost covers a known tag's value, which is decoded but not walked.
@@ -33,8 +33,12 @@ type meter struct {
 
 func (m *meter) ok() bool { return m.in.Ok() && m.cost <= maxDecodedBytes }
 
-// allocate counts n bytes, and a quarter more for the allocator's size classes.
-func (m *meter) allocate(n int64) { m.cost += n + n/4 }
+// allocate counts n bytes, and the most that the allocator rounds them up by.
+func (m *meter) allocate(n int64) {
+	if n > 0 {
+		m.cost += n + n/4 + 16
+	}
+}
 
 func (m *meter) walk(l *layout) {
 	switch l.kind {
