@@ -1,0 +1,65 @@
+package bucket
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// makeRoot is os.MkdirAll that syncs what it makes.
+func (d *directory) makeRoot(path string) error {
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := d.makeRoot(filepath.Dir(path)); err != nil {
+		return err
+	}
+	return d.mkdir(path)
+}
+
+// makeFolder makes every name from the root down to path durable. That a folder
+// exists proves nothing: whoever made it may not have synced it yet.
+func (d *directory) makeFolder(path string) error {
+	d.mu.Lock()
+	durable := d.durable[path]
+	d.mu.Unlock()
+	if durable || path == d.root {
+		return nil
+	}
+	if err := d.makeFolder(filepath.Dir(path)); err != nil {
+		return err
+	}
+	if err := d.mkdir(path); err != nil {
+		d.forgetFolders()
+		return err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if len(d.durable) >= maxDurableFolders {
+		clear(d.durable)
+	}
+	d.durable[path] = true
+	return nil
+}
+
+func (d *directory) forgetFolders() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	clear(d.durable)
+}
+
+func (d *directory) mkdir(path string) error {
+	if err := os.Mkdir(path, folderMode); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return d.syncFolder(filepath.Dir(path))
+}
+
+func (d *directory) syncFolder(path string) error {
+	folder, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return closeAfter(folder, d.flush(folder))
+}

@@ -1,0 +1,107 @@
+package bucket
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"iter"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+func (d *directory) Get(ctx context.Context, key string, position, length int64) ([]byte, error) {
+	path, err := d.locate(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	body, err := readRange(path, position, length)
+	if isAbsent(err) {
+		if err := d.checkPresent(); err != nil {
+			return nil, err
+		}
+		return nil, ErrNotFound
+	}
+	return body, explainDisk(err)
+}
+
+func readRange(path string, position, length int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }() // nothing was written
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if info.IsDir() {
+		return nil, fs.ErrNotExist
+	}
+	if length, err = Span(info.Size(), position, length); err != nil {
+		return nil, err
+	}
+	body := make([]byte, length)
+	if _, err := file.ReadAt(body, position); err != nil {
+		return nil, err
+	}
+	return body, nil
+}
+
+var errStopped = errors.New("the caller has seen enough")
+
+func (d *directory) List(ctx context.Context, prefix string) iter.Seq2[Object, error] {
+	return func(yield func(Object, error) bool) {
+		err := d.walk(ctx, "", prefix, yield)
+		if err == nil {
+			err = d.checkPresent()
+		}
+		if err != nil && !errors.Is(err, errStopped) {
+			yield(Object{}, explainDisk(err))
+		}
+	}
+}
+
+// walk yields what lies below folder, which is empty or ends in a slash. It
+// holds the names of one folder per level.
+func (d *directory) walk(ctx context.Context, folder, prefix string, yield func(Object, error) bool) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	entries, err := os.ReadDir(filepath.Join(d.root, folder))
+	if err != nil && !isAbsent(err) {
+		return err
+	}
+	var keys []string
+	for _, entry := range entries {
+		key := folder + entry.Name()
+		if !isKey(key) {
+			continue
+		}
+		if entry.IsDir() {
+			key += "/" // so that "a/b" sorts after "a.b", as keys do
+		}
+		if strings.HasPrefix(key, prefix) || (entry.IsDir() && strings.HasPrefix(prefix, key)) {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	for _, key := range keys {
+		if strings.HasSuffix(key, "/") {
+			if err := d.walk(ctx, key, prefix, yield); err != nil {
+				return err
+			}
+			continue
+		}
+		info, err := os.Stat(filepath.Join(d.root, key))
+		switch {
+		case isAbsent(err): // deleted meanwhile
+		case err != nil:
+			return err
+		case info.Mode().IsRegular() && !yield(Object{Key: key, Size: info.Size()}, nil):
+			return errStopped
+		}
+	}
+	return nil
+}

@@ -1,0 +1,83 @@
+package bucket
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"virga/internal/fault"
+)
+
+const directoryScheme = "file"
+
+// Options are what a bucket needs from its process. Each may be left out.
+type Options struct {
+	Logger     *slog.Logger
+	Registerer prometheus.Registerer
+	// Drivers are the backends beyond the directory, by URL scheme.
+	Drivers map[string]Driver
+}
+
+// Driver opens one kind of bucket, without waiting for it to answer. The URL
+// comes without its prefix parameter. The bucket makes one attempt per call.
+type Driver func(ctx context.Context, location *url.URL) (Bucket, error)
+
+// Open returns the [Resilient] bucket that a URL names. Whether it works is for
+// [Probe] to find out.
+func Open(ctx context.Context, rawURL string, options Options) (Bucket, error) {
+	b, err := open(ctx, rawURL, options)
+	if err != nil {
+		return nil, fault.InvalidConfig.Errorf("bucket %q: %w", Redact(rawURL), err)
+	}
+	return b, nil
+}
+
+func open(ctx context.Context, rawURL string, options Options) (Bucket, error) {
+	drivers := map[string]Driver{directoryScheme: openDirectory}
+	maps.Copy(drivers, options.Drivers)
+
+	location, query, err := parse(rawURL)
+	if err != nil {
+		return nil, err
+	}
+	driver, ok := drivers[location.Scheme]
+	if !ok {
+		schemes := strings.Join(slices.Sorted(maps.Keys(drivers)), "://, ")
+		return nil, fmt.Errorf("unknown kind of bucket: start the URL with one of %s:// (a directory is file:///absolute/path)", schemes)
+	}
+	prefix := strings.Trim(query.Get("prefix"), "/")
+	if prefix != "" && !isKey(prefix) {
+		return nil, fmt.Errorf("prefix %q is not a plain path: write it like prefix=team/virga", prefix)
+	}
+	query.Del("prefix")
+	location.RawQuery = query.Encode()
+
+	backend, err := driver(ctx, location)
+	if err != nil {
+		return nil, err
+	}
+	b := Resilient(backend, options)
+	if prefix == "" {
+		return b, nil
+	}
+	return prefixed{inner: b, prefix: prefix + "/"}, nil
+}
+
+// Remote reports whether requests to the bucket cost money and time.
+func Remote(rawURL string) bool {
+	scheme, _, _ := strings.Cut(rawURL, ":")
+	return !strings.EqualFold(scheme, directoryScheme)
+}
+
+// isKey reports whether every backend takes the name as it stands.
+func isKey(name string) bool {
+	return fs.ValidPath(name) && !strings.HasPrefix(name, ".") &&
+		!strings.ContainsFunc(name, func(r rune) bool { return r < ' ' || r == '\\' })
+}

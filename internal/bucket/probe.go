@@ -1,0 +1,130 @@
+package bucket
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"time"
+
+	"virga/internal/fault"
+)
+
+const (
+	probePrefix = "probe/"
+	// probeCleanupTimeout is how long a failed probe tries to remove its objects.
+	probeCleanupTimeout = time.Second
+)
+
+// grants are what each verb needs, in the providers' words.
+var grants = map[Verb]string{
+	VerbPut:    "s3:PutObject on S3, storage.objects.create on GCS, blobs/write on Azure, or write permission on a directory",
+	VerbGet:    "s3:GetObject on S3, storage.objects.get on GCS, blobs/read on Azure, or read permission on a directory",
+	VerbList:   "s3:ListBucket on S3, storage.objects.list on GCS, blobs/read on Azure, or read permission on a directory",
+	VerbDelete: "s3:DeleteObject on S3, storage.objects.delete on GCS, blobs/delete on Azure, or write permission on a directory",
+}
+
+// Probe checks that b does all that Virga relies on. It uses keys of its own, so
+// any number of nodes may probe at once. On a [Resilient] bucket it waits out
+// an outage until ctx ends.
+func Probe(ctx context.Context, b Bucket) error {
+	stem := probePrefix + rand.Text()
+	p := probe{bucket: b, stem: stem, created: stem + "-created", put: stem + "-put", body: []byte(stem)}
+	steps := []struct {
+		verb Verb
+		run  func(context.Context) error
+	}{{VerbPut, p.write}, {VerbGet, p.read}, {VerbList, p.list}, {VerbPut, p.createAgain}, {VerbDelete, p.remove}}
+
+	for i, step := range steps {
+		err := step.run(ctx)
+		if err == nil {
+			continue
+		}
+		if i > 0 && step.verb != VerbDelete {
+			p.cleanUp(ctx)
+		}
+		switch {
+		case errors.Is(err, ErrDenied):
+			return fault.InvalidConfig.Errorf("the bucket does not allow %s: %w: grant %s", step.verb, err, grants[step.verb])
+		case errors.Is(err, ErrRefused):
+			return fault.InvalidConfig.Errorf("the bucket cannot be used: %w", err)
+		case isAnswer(err):
+			return fault.InvalidConfig.Errorf("the bucket does not keep what is written to it: %w: %s", err, needConsistency)
+		}
+		return fault.Unavailable.Errorf("the bucket is out of service: %w: check its address and that it is running", err)
+	}
+	return nil
+}
+
+const needConsistency = "check the endpoint, and use a store with read-after-write consistency"
+
+type probe struct {
+	bucket             Bucket
+	stem, created, put string
+	body               []byte
+}
+
+func (p probe) write(ctx context.Context) error {
+	if err := p.bucket.Put(ctx, p.put, p.body); err != nil {
+		return err
+	}
+	return p.bucket.Create(ctx, p.created, p.body)
+}
+
+func (p probe) read(ctx context.Context) error {
+	got, err := p.bucket.Get(ctx, p.put, 1, int64(len(p.body)-2))
+	if err == nil && !bytes.Equal(got, p.body[1:len(p.body)-1]) {
+		return Refusef("get returns other bytes than were put: %s", needConsistency)
+	}
+	return err
+}
+
+func (p probe) list(ctx context.Context) error {
+	want := []Object{{p.created, int64(len(p.body))}, {p.put, int64(len(p.body))}}
+	var got []Object
+	for object, err := range p.bucket.List(ctx, p.stem) {
+		if err != nil {
+			return err
+		}
+		if got = append(got, object); len(got) > len(want) {
+			break
+		}
+	}
+	if !slices.Equal(got, want) {
+		return Refusef("list does not show what was put, in key order: %s", needConsistency)
+	}
+	return nil
+}
+
+func (p probe) createAgain(ctx context.Context) error {
+	switch err := p.bucket.Create(ctx, p.created, []byte("a second writer")); {
+	case err == nil:
+		return Refusef("a create-only put overwrote an object: use a store that honours If-None-Match, or upgrade this one")
+	case !errors.Is(err, ErrExists):
+		return err
+	}
+	return nil
+}
+
+func (p probe) remove(ctx context.Context) error {
+	if err := p.bucket.Delete(ctx, p.created, p.put); err != nil {
+		return err
+	}
+	switch _, err := p.bucket.Get(ctx, p.put, 0, -1); {
+	case err == nil:
+		return Refusef("delete leaves the object in place: %s", needConsistency)
+	case errors.Is(err, ErrDenied):
+		// S3 owns up to a missing key only to those who may list all of the bucket.
+		return Refusef("a missing object cannot be told from a forbidden one (%v): grant s3:ListBucket without a condition", err.Error())
+	case !errors.Is(err, ErrNotFound):
+		return err
+	}
+	return nil
+}
+
+func (p probe) cleanUp(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, probeCleanupTimeout)
+	defer cancel()
+	_ = p.bucket.Delete(ctx, p.created, p.put) // the probe's own failure is the one to report
+}

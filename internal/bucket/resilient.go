@@ -1,0 +1,158 @@
+package bucket
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"log/slog"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+const (
+	// An attempt may take baseTimeout, and more for what it carries.
+	baseTimeout   = 5 * time.Second
+	timeoutPerMiB = 500 * time.Millisecond
+	timeoutPerKey = 25 * time.Millisecond
+	// assumedBytes stands for the size of an object that is read to its end.
+	assumedBytes = 16 << 20
+	// listTimeout is the longest wait for a listing's next object.
+	listTimeout = 15 * time.Second
+	// MaxDeleteKeys is the most keys in one attempt, and in one S3 request.
+	MaxDeleteKeys = 1000
+)
+
+// Resumable is a backend that can start a listing in the middle. A listing of
+// any other that breaks is read again from its start.
+type Resumable interface {
+	// ListAfter is List without the keys up to and including after.
+	ListAfter(ctx context.Context, prefix, after string) iter.Seq2[Object, error]
+}
+
+// Resilient gives each call to b a time limit, and repeats it until it gets an
+// answer, a refusal or the end of its context. A write that it gives up is of
+// kind OutcomeUnknown; any other failure is Unavailable.
+func Resilient(b Bucket, options Options) Bucket {
+	logger := options.Logger
+	if logger == nil {
+		logger = slog.New(slog.DiscardHandler)
+	}
+	return &resilient{inner: b, retrier: retrier{
+		logger:   logger,
+		metrics:  newMetrics(options.Registerer),
+		warnings: rate.NewLimiter(rate.Every(warningInterval), 1),
+	}}
+}
+
+type resilient struct {
+	inner Bucket
+	retrier
+}
+
+func transferTimeout(size int64) time.Duration {
+	const maxMiB = 1 << 20 // keeps an absurd length from overflowing
+	if size < 0 {
+		size = assumedBytes
+	}
+	return baseTimeout + time.Duration(min(size>>20, maxMiB))*timeoutPerMiB
+}
+
+func (r *resilient) Put(ctx context.Context, key string, body []byte) error {
+	_, err := r.write(ctx, key, body, r.inner.Put)
+	return err
+}
+
+func (r *resilient) Create(ctx context.Context, key string, body []byte) error {
+	attempts, err := r.write(ctx, key, body, r.inner.Create)
+	if attempts == 1 || !errors.Is(err, ErrExists) {
+		return err
+	}
+	// An earlier attempt may have been what took the key.
+	stored, getErr := r.Get(ctx, key, 0, -1)
+	switch {
+	case getErr != nil:
+		return unknownWriter(key, getErr)
+	case bytes.Equal(stored, body):
+		return nil
+	}
+	return err
+}
+
+func (r *resilient) write(ctx context.Context, key string, body []byte, store func(context.Context, string, []byte) error) (attempts int, err error) {
+	err = r.retry(ctx, request{VerbPut, key, transferTimeout(int64(len(body)))}, func(ctx context.Context, _ *watchdog) error {
+		attempts++
+		return store(ctx, key, body)
+	})
+	if err == nil {
+		r.metrics.moved(VerbPut, len(body))
+	}
+	return attempts, err
+}
+
+func (r *resilient) Get(ctx context.Context, key string, position, length int64) (body []byte, err error) {
+	err = r.retry(ctx, request{VerbGet, key, transferTimeout(length)}, func(ctx context.Context, _ *watchdog) error {
+		body, err = r.inner.Get(ctx, key, position, length)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	r.metrics.moved(VerbGet, len(body))
+	return body, nil
+}
+
+func (r *resilient) List(ctx context.Context, prefix string) iter.Seq2[Object, error] {
+	return func(yield func(Object, error) bool) {
+		var last string
+		err := r.retry(ctx, request{VerbList, prefix, listTimeout}, func(ctx context.Context, dog *watchdog) error {
+			seen := last
+			for object, err := range r.listAfter(ctx, prefix, seen) {
+				if err != nil {
+					return err
+				}
+				dog.pause() // the caller's time is not the bucket's
+				if object.Key > seen {
+					last = object.Key
+					if !yield(object, nil) {
+						return nil
+					}
+				}
+				dog.restart()
+			}
+			return nil
+		})
+		if err != nil {
+			yield(Object{}, err)
+		}
+	}
+}
+
+func (r *resilient) listAfter(ctx context.Context, prefix, after string) iter.Seq2[Object, error] {
+	if resumable, ok := r.inner.(Resumable); ok {
+		return resumable.ListAfter(ctx, prefix, after)
+	}
+	return r.inner.List(ctx, prefix)
+}
+
+func (r *resilient) Delete(ctx context.Context, keys ...string) error {
+	for chunk := range slices.Chunk(keys, MaxDeleteKeys) {
+		subject := chunk[0]
+		if len(chunk) > 1 {
+			subject = fmt.Sprintf("%s and %d more", chunk[0], len(chunk)-1)
+		}
+		timeout := baseTimeout + time.Duration(len(chunk))*timeoutPerKey
+		err := r.retry(ctx, request{VerbDelete, subject, timeout}, func(ctx context.Context, _ *watchdog) error {
+			return r.inner.Delete(ctx, chunk...)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *resilient) Close() error { return r.inner.Close() }

@@ -1,0 +1,140 @@
+package bucket
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"virga/internal/fault"
+)
+
+const (
+	// Producers wait on these retries, so they start quickly and stay frequent.
+	firstBackoff = 20 * time.Millisecond
+	maxBackoff   = time.Second
+	// Each timeout doubles the next one, up to this factor, so that a link which
+	// is slower than assumed still gets its object through.
+	maxTimeoutFactor = 8
+	// warningInterval is the least time between two warnings.
+	warningInterval = 10 * time.Second
+)
+
+var errTimedOut = errors.New("the bucket did not answer")
+
+// request is what a call is, to errors, logs and metrics.
+type request struct {
+	verb    Verb
+	subject string
+	timeout time.Duration
+}
+
+// failed names the request in err and says whether it may have taken effect.
+func (q request) failed(err error) error {
+	kind := fault.Unavailable
+	if q.verb == VerbPut || q.verb == VerbDelete {
+		kind = fault.OutcomeUnknown
+	}
+	return kind.Errorf("%s %s: %w", q.verb, q.subject, err)
+}
+
+// unknownWriter is the end of a Create that cannot tell whether it won.
+func unknownWriter(key string, cause error) error {
+	if errors.Is(cause, ErrNotFound) {
+		cause = errors.New("it has since been deleted")
+	}
+	return fault.OutcomeUnknown.Errorf("put %s: the key was taken, perhaps by this call: %w", key, cause)
+}
+
+type retrier struct {
+	logger   *slog.Logger
+	metrics  metrics
+	warnings *rate.Limiter
+	failures atomic.Int64 // since the last warning
+	warned   atomic.Bool  // and no attempt has succeeded since
+}
+
+func (r *retrier) retry(ctx context.Context, q request, call func(context.Context, *watchdog) error) error {
+	var (
+		timeout = q.timeout
+		backoff = firstBackoff
+		last    = errTimedOut // the latest failure that was the bucket's doing
+	)
+	if err := ctx.Err(); err != nil {
+		return q.failed(err)
+	}
+	for ctx.Err() == nil {
+		result, err := r.attempt(ctx, q.verb, timeout, call)
+		switch result {
+		case outcomeOK:
+			if r.warned.CompareAndSwap(true, false) {
+				r.logger.Info("a bucket request succeeded again")
+			}
+			return nil
+		case outcomeNotFound, outcomeExists, outcomeShort:
+			return fmt.Errorf("%s %s: %w", q.verb, q.subject, err)
+		case outcomeRefused:
+			return q.failed(err)
+		case outcomeCanceled:
+			continue
+		case outcomeTimeout:
+			last = fmt.Errorf("%w in %v", errTimedOut, timeout)
+			timeout = min(2*timeout, maxTimeoutFactor*q.timeout)
+		case outcomeError:
+			last = err
+		}
+		r.warn(q, last)
+		select {
+		case <-time.After(backoff/2 + rand.N(backoff/2)):
+		case <-ctx.Done():
+		}
+		backoff = min(2*backoff, maxBackoff)
+	}
+	return q.failed(fmt.Errorf("%w (gave up: %w)", last, ctx.Err()))
+}
+
+func (r *retrier) attempt(ctx context.Context, verb Verb, timeout time.Duration, call func(context.Context, *watchdog) error) (outcome, error) {
+	limited, cancel := context.WithCancel(ctx)
+	defer cancel()
+	dog := &watchdog{timer: time.AfterFunc(timeout, cancel), timeout: timeout, since: time.Now()}
+	err := call(limited, dog)
+	dog.pause()
+	result := outcomeOf(err, ctx.Err() != nil, limited.Err() != nil)
+	r.metrics.attempted(verb, result, dog.waited)
+	return result, err
+}
+
+func (r *retrier) warn(q request, cause error) {
+	r.failures.Add(1)
+	if r.warnings.Allow() {
+		r.warned.Store(true)
+		r.logger.Warn("a bucket request failed and will be retried",
+			"verb", string(q.verb), "key", q.subject, "error", cause, "failures", r.failures.Swap(0))
+	}
+}
+
+// watchdog cancels an attempt that waits too long for the bucket at a stretch.
+type watchdog struct {
+	timer   *time.Timer
+	timeout time.Duration
+	since   time.Time // zero while paused
+	waited  time.Duration
+}
+
+func (w *watchdog) pause() {
+	if !w.since.IsZero() {
+		w.timer.Stop()
+		w.waited += time.Since(w.since)
+		w.since = time.Time{}
+	}
+}
+
+func (w *watchdog) restart() {
+	w.timer.Reset(w.timeout)
+	w.since = time.Now()
+}

@@ -1,0 +1,158 @@
+package bucket
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const hidden = "xxxxx"
+
+// publicParameters may be shown. Any other could be a secret in the wrong place.
+var publicParameters = []string{"create_bucket", "endpoint", "prefix", "region", "storage_account", "use_path_style"}
+
+var errSecretInURL = errors.New("the URL holds credentials: remove them, and set the provider's environment variables")
+
+// parse never passes on an error of net/url, because those quote their input.
+func parse(rawURL string) (*url.URL, url.Values, error) {
+	if Remote(rawURL) && strings.Contains(rawURL, "://") && strings.Contains(rawURL, "@") {
+		return nil, nil, fmt.Errorf("%w (an @ in a prefix is written %%40)", errSecretInURL)
+	}
+	location, err := url.Parse(rawURL)
+	if err != nil || strings.Contains(rawURL, "#") {
+		return nil, nil, errors.New("not a valid URL: write it like s3://name?region=us-east-1 or file:///absolute/path, with %25 for % and %23 for #")
+	}
+	query, err := url.ParseQuery(location.RawQuery)
+	if err != nil {
+		return nil, nil, errors.New("malformed parameters: write them like ?name=value&name=value")
+	}
+	for _, name := range publicParameters {
+		if len(query[name]) > 1 {
+			return nil, nil, fmt.Errorf("parameter %s is given twice: keep one", name)
+		}
+	}
+	return location, query, nil
+}
+
+// Redact returns a bucket URL, valid or not, in a form that is safe to log.
+func Redact(rawURL string) string {
+	scheme, rest, ok := strings.Cut(rawURL, "://")
+	if !ok || strings.ContainsAny(scheme, "=@") {
+		if strings.ContainsAny(rawURL, "=@") { // perhaps a connection string
+			return hidden
+		}
+		return rawURL
+	}
+	rest, _, _ = strings.Cut(rest, "#")
+	if Remote(rawURL) && strings.Contains(rawURL, "@") {
+		// A password may hold any character, so nothing says where it starts.
+		return scheme + "://" + hidden
+	}
+	place, query, ok := strings.Cut(rest, "?")
+	if Remote(rawURL) {
+		place = cutAtAny(place, "=:")
+	}
+	if !ok {
+		return scheme + "://" + place
+	}
+	pairs := strings.Split(query, "&")
+	for i, pair := range pairs {
+		name, value, ok := strings.Cut(pair, "=")
+		switch {
+		case !ok || !parameterName.MatchString(name):
+			pairs[i] = hidden
+		case !slices.Contains(publicParameters, name) || !isPlain(value):
+			pairs[i] = name + "=" + hidden
+		}
+	}
+	return scheme + "://" + place + "?" + strings.Join(pairs, "&")
+}
+
+func cutAtAny(s, separators string) string {
+	if i := strings.IndexAny(s, separators); i >= 0 {
+		return s[:i+1] + hidden
+	}
+	return s
+}
+
+// isPlain reports whether a value has no password or parameters of its own.
+func isPlain(escaped string) bool {
+	value, err := url.QueryUnescape(escaped)
+	return err == nil && !strings.ContainsAny(value, "@?=;")
+}
+
+var (
+	parameterName = regexp.MustCompile(`^[A-Za-z_-]{1,24}$`)
+	bucketName    = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+)
+
+// Parameters are the settings in a bucket URL, for a [Driver] to read.
+type Parameters url.Values
+
+// ParseRemote returns the bucket's name and parameters, if all of those are known.
+func ParseRemote(location *url.URL, known ...string) (string, Parameters, error) {
+	if !bucketName.MatchString(location.Host) {
+		return "", nil, fmt.Errorf("no bucket name: write %s://NAME, and give a server's address as endpoint=http://host:port", location.Scheme)
+	}
+	if strings.Trim(location.Path, "/") != "" {
+		return "", nil, fmt.Errorf("a path follows the bucket's name: write %s://%s?prefix=PATH", location.Scheme, location.Host)
+	}
+	parameters, err := parseParameters(location, known...)
+	return location.Host, parameters, err
+}
+
+func parseParameters(location *url.URL, known ...string) (Parameters, error) {
+	query := location.Query()
+	for _, name := range slices.Sorted(maps.Keys(query)) {
+		if slices.Contains(known, name) {
+			continue
+		}
+		if !parameterName.MatchString(name) {
+			name = hidden
+		}
+		return nil, fmt.Errorf("unknown parameter %s: %s:// takes %s", name, location.Scheme, strings.Join(slices.Concat(known, []string{"prefix"}), ", "))
+	}
+	return Parameters(query), nil
+}
+
+// Name returns a parameter that names a region or an account, or "".
+func (p Parameters) Name(parameter string) (string, error) {
+	value := url.Values(p).Get(parameter)
+	if value != "" && !bucketName.MatchString(value) {
+		return "", fmt.Errorf("%s is not a name: use letters, digits and dashes, and put & between parameters", parameter)
+	}
+	return value, nil
+}
+
+// Bool returns a parameter that is false unless given.
+func (p Parameters) Bool(parameter string) (bool, error) {
+	switch value := url.Values(p).Get(parameter); {
+	case value == "true":
+		return true, nil
+	case value == "false" || p[parameter] == nil:
+		return false, nil
+	}
+	return false, fmt.Errorf("%[1]s is neither true nor false: write %[1]s=true", parameter)
+}
+
+// Endpoint returns the server that stands in for the provider's, or "".
+func (p Parameters) Endpoint() (string, error) {
+	if p["endpoint"] == nil {
+		return "", nil
+	}
+	endpoint, err := url.Parse(url.Values(p).Get("endpoint"))
+	if err != nil || endpoint.Hostname() == "" || (endpoint.Scheme != "http" && endpoint.Scheme != "https") {
+		return "", errors.New("the endpoint is not an HTTP address: write endpoint=http://host:port or endpoint=https://host")
+	}
+	if endpoint.User != nil {
+		return "", errSecretInURL
+	}
+	if endpoint.RawQuery != "" {
+		return "", errors.New("the endpoint has parameters of its own: put & between parameters, and keep tokens in the environment")
+	}
+	return strings.TrimSuffix(endpoint.String(), "/"), nil
+}
