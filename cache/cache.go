@@ -6,6 +6,10 @@
 // the tail leaves free, so a consumer far behind never evicts the tail. Each
 // share drops what was least recently used. Frequency is no guide here: the
 // newest segment has never been read, and is the one about to be.
+//
+// Within a zone each chunk has one owner, and the other gateways load it from
+// there, so the zone reads it from the source once. Ownership only saves money:
+// whatever goes wrong with it ends in a read of the source.
 package cache
 
 import (
@@ -13,10 +17,13 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"virga/cache/internal/cachepb"
 	"virga/internal/fault"
+	"virga/internal/peer"
 )
 
 // Source holds the objects.
@@ -27,10 +34,12 @@ type Source interface {
 
 // Options configures a cache.
 type Options struct {
-	// Bytes bounds what is kept and what is being loaded, together. A range too
-	// large for its share is still read, alone, and is not kept.
+	// Bytes bounds what is kept and what is being loaded, together. A chunk or
+	// exact range of more than a sixteenth of it may pass the bound while it loads.
 	Bytes  int64
 	Source Source
+	// Network, which must not serve yet, turns on sharing within the zone.
+	Network *peer.Network
 	// Logger and Registerer may be nil.
 	Logger     *slog.Logger
 	Registerer prometheus.Registerer
@@ -39,6 +48,8 @@ type Options struct {
 // Cache is safe for concurrent use.
 type Cache struct {
 	source  Source
+	network *peer.Network
+	zone    zone
 	logger  *slog.Logger
 	metrics *metrics
 
@@ -54,12 +65,16 @@ var errClosed = fault.Unavailable.New("the cache is closed")
 
 // New returns an empty cache.
 func New(o Options) *Cache {
-	c := &Cache{source: o.Source, logger: o.Logger, store: newStore(o.Bytes)}
+	c := &Cache{source: o.Source, network: o.Network, logger: o.Logger, store: newStore(o.Bytes)}
+	c.zone.avoided = map[string]time.Time{}
 	if c.logger == nil {
 		c.logger = slog.New(slog.DiscardHandler)
 	}
 	c.open, c.cancel = context.WithCancel(context.Background())
 	c.metrics = newMetrics(o.Registerer, c)
+	if o.Network != nil {
+		cachepb.RegisterCacheServer(o.Network, service{cache: c})
+	}
 	return c
 }
 
@@ -98,7 +113,7 @@ func (c *Cache) Prefetch(r Range) {
 		return
 	}
 	for _, piece := range r.pieces() {
-		if c.tryBegin(c.plan(piece, r, viaOwner), nil) == nil {
+		if e, _ := c.tryBegin(c.plan(piece, r, viaOwner), nil); e == nil {
 			c.metrics.droppedPrefetches.Inc()
 			return
 		}
@@ -106,7 +121,11 @@ func (c *Cache) Prefetch(r Range) {
 }
 
 // SetPeers gives the cluster addresses of the zone's live gateways, self included.
-func (c *Cache) SetPeers(self string, addresses []string) {}
+func (c *Cache) SetPeers(self string, addresses []string) {
+	if c.network != nil {
+		c.zone.set(self, addresses)
+	}
+}
 
 func (c *Cache) read(ctx context.Context, r Range, via route) ([]byte, error) {
 	if err := r.check(); err != nil || r.Length == 0 {

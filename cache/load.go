@@ -18,6 +18,8 @@ const (
 	loadTimeout = time.Minute
 )
 
+var errNotOwner = fault.Unavailable.New("this gateway takes another for the owner")
+
 // A route is where a read may get its bytes.
 type route uint8
 
@@ -33,6 +35,7 @@ type plan struct {
 	want  span // the part of it that is needed
 	share *share
 	via   route
+	owner string // the gateway to ask first, if any
 	loads *budget.Pool
 }
 
@@ -41,7 +44,13 @@ func (c *Cache) plan(piece span, r Range, via route) plan {
 	if r.Replay {
 		p.share = &c.store.replay
 	}
+	if via == viaOwner {
+		p.owner = c.zone.owner(piece)
+	}
 	p.loads = p.share.sourceLoads
+	if p.owner != "" {
+		p.loads = p.share.peerLoads
+	}
 	return p
 }
 
@@ -50,50 +59,49 @@ func (p plan) loadBytes() int64 { return max(p.piece.length(), minLoadBytes) }
 // begin returns an entry that holds or will hold what p wants. It waits only
 // for the budget to start a load.
 func (c *Cache) begin(ctx context.Context, p plan) (*entry, error) {
-	e := c.tryBegin(p, nil)
+	e, hit := c.tryBegin(p, nil)
 	if e == nil {
 		grant, err := p.loads.Acquire(ctx, p.loadBytes())
 		if err != nil {
 			return nil, err
 		}
-		e = c.tryBegin(p, grant)
+		e, hit = c.tryBegin(p, grant)
 	}
-	select {
-	case <-e.loaded:
+	if hit {
 		c.metrics.hits.Inc()
-	default:
-		if e.loaded == nil {
-			c.metrics.hits.Inc()
-		} else {
-			c.metrics.misses.Inc()
-		}
+	} else {
+		c.metrics.misses.Inc()
 	}
 	return e, nil
 }
 
 // tryBegin finds an entry or starts a load, and takes over the grant. Given no
 // grant, it returns nil if the load budget has none to spare.
-func (c *Cache) tryBegin(p plan, grant *budget.Grant) *entry {
+func (c *Cache) tryBegin(p plan, grant *budget.Grant) (e *entry, hit bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.open.Err() != nil {
 		grant.Release()
-		return &entry{err: errClosed}
+		return &entry{err: errClosed}, false
 	}
 	if p.via == afresh {
 		c.store.forget(p.want)
 	} else if e := c.store.find(p.want); e != nil {
 		grant.Release()
+		if p.via == viaSource && e.fromPeer && e.kept == nil {
+			// Joining would be forwarding, and could close a circle of waits.
+			return &entry{err: errNotOwner}, false
+		}
 		c.store.touch(e, p.share)
-		return e
+		return e, e.kept != nil
 	}
 	if grant == nil {
 		var ok bool
 		if grant, ok = p.loads.TryAcquire(p.loadBytes()); !ok {
-			return nil
+			return nil, false
 		}
 	}
-	e := &entry{span: p.piece, share: p.share, loaded: make(chan struct{})}
+	e = &entry{span: p.piece, share: p.share, fromPeer: p.owner != "", loaded: make(chan struct{})}
 	c.store.beginLoad(e, min(p.piece.length(), p.loads.Limit()))
 	c.loading.Go(func() {
 		defer grant.Release()
@@ -104,10 +112,15 @@ func (c *Cache) tryBegin(p plan, grant *budget.Grant) *entry {
 		c.store.endLoad(e)
 		close(e.loaded)
 	})
-	return e
+	return e, false
 }
 
 func (c *Cache) load(p plan) ([]byte, error) {
+	if p.owner != "" {
+		if data, ok := c.loadFromOwner(p); ok {
+			return data, nil
+		}
+	}
 	ctx, cancel := context.WithTimeout(c.open, loadTimeout)
 	defer cancel()
 	s := p.piece

@@ -1,0 +1,87 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"virga/cache/internal/cachepb"
+)
+
+const (
+	// ownerTimeout is how long an owner has, its own read of the source
+	// included, before the source is read without it.
+	ownerTimeout = 2 * time.Second
+	// partBytes keeps gRPC's copies small, since they are outside the budget.
+	partBytes = 128 << 10
+)
+
+// loadFromOwner reports false if the source must be read instead.
+func (c *Cache) loadFromOwner(p plan) ([]byte, bool) {
+	data, err := c.askOwner(p)
+	c.metrics.peer.record(data, err)
+	if err != nil && status.Code(err) != codes.Aborted && c.open.Err() == nil && c.zone.avoid(p.owner) {
+		c.logger.Warn("a gateway's cache does not answer; reading its chunks from the source",
+			"gateway", p.owner, "for", avoidFor, "error", err)
+	}
+	return data, err == nil
+}
+
+func (c *Cache) askOwner(p plan) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(c.open, ownerTimeout)
+	defer cancel()
+	stream, err := cachepb.NewCacheClient(c.network.Conn(p.owner)).Read(ctx, &cachepb.ReadRequest{
+		Key: p.piece.key, Position: p.piece.start, Length: p.piece.length(), Replay: p.share == &c.store.replay,
+	})
+	if err != nil {
+		return nil, err
+	}
+	data := make([]byte, 0, p.piece.length())
+	for {
+		part, err := stream.Recv()
+		switch {
+		case errors.Is(err, io.EOF) && len(data) == cap(data):
+			return data, nil
+		case err != nil:
+			return nil, fmt.Errorf("after %d of %d bytes: %w", len(data), cap(data), err)
+		case len(data)+len(part.Data) > cap(data):
+			return nil, fmt.Errorf("more than the %d bytes asked for", cap(data))
+		}
+		data = append(data, part.Data...)
+	}
+}
+
+// service answers the other gateways of the zone.
+type service struct {
+	cachepb.UnimplementedCacheServer
+	cache *Cache
+}
+
+func (s service) Read(req *cachepb.ReadRequest, stream grpc.ServerStreamingServer[cachepb.ReadResponse]) error {
+	if req.Length > maxSharedBytes {
+		return status.Errorf(codes.Aborted, "%d bytes exceed the limit of %d", req.Length, maxSharedBytes)
+	}
+	r := Range{Key: req.Key, Position: req.Position, Length: req.Length, Exact: true, Replay: req.Replay}
+	data, err := s.cache.read(stream.Context(), r, viaSource)
+	switch {
+	case errors.Is(err, errClosed):
+		return status.Error(codes.Unavailable, err.Error())
+	case stream.Context().Err() != nil:
+		return status.FromContextError(stream.Context().Err()).Err()
+	case err != nil:
+		return status.Error(codes.Aborted, err.Error())
+	}
+	for part := range slices.Chunk(data, partBytes) {
+		if err := stream.Send(&cachepb.ReadResponse{Data: part}); err != nil {
+			return err
+		}
+	}
+	return nil
+}

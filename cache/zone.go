@@ -1,0 +1,74 @@
+package cache
+
+import (
+	"encoding/binary"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+const (
+	// avoidFor is how long an owner that failed is not asked again.
+	avoidFor = 15 * time.Second
+	// maxSharedBytes bounds a range that goes through its owner. A larger one
+	// is read from the source.
+	maxSharedBytes = 16 << 20
+)
+
+// A zone knows which gateway owns each piece.
+type zone struct {
+	mu      sync.Mutex
+	self    string
+	members []string
+	avoided map[string]time.Time // until when; members only
+}
+
+func (z *zone) set(self string, members []string) {
+	z.mu.Lock()
+	defer z.mu.Unlock()
+	z.self, z.members = self, slices.Clone(members)
+	maps.DeleteFunc(z.avoided, func(address string, _ time.Time) bool { return !slices.Contains(members, address) })
+}
+
+// owner returns the gateway to ask for piece, or "" for the source.
+func (z *zone) owner(piece span) string {
+	z.mu.Lock()
+	defer z.mu.Unlock()
+	if len(z.members) == 0 || piece.length() > maxSharedBytes {
+		return ""
+	}
+	owner := rendezvous(piece, z.members)
+	if owner == z.self || time.Now().Before(z.avoided[owner]) {
+		return ""
+	}
+	return owner
+}
+
+// avoid stops asking a member for a while, and reports whether that is news.
+func (z *zone) avoid(address string) bool {
+	z.mu.Lock()
+	defer z.mu.Unlock()
+	now := time.Now()
+	if now.Before(z.avoided[address]) || !slices.Contains(z.members, address) {
+		return false
+	}
+	z.avoided[address] = now.Add(avoidFor)
+	return true
+}
+
+// rendezvous picks the member that scores highest for piece, so a change of
+// members moves only the pieces of those that came or went. Gateways of
+// different releases must agree on the score.
+func rendezvous(piece span, members []string) (owner string) {
+	var best uint64
+	input := binary.BigEndian.AppendUint64(append(make([]byte, 0, 256), piece.key...), uint64(piece.start))
+	for _, member := range members {
+		if score := xxhash.Sum64(append(input, member...)); score >= best {
+			best, owner = score, member
+		}
+	}
+	return owner
+}
