@@ -1,0 +1,188 @@
+package cache
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/testutil"
+	"google.golang.org/grpc/test/bufconn"
+
+	"virga/internal/peer"
+)
+
+var addresses = []string{"a:1", "b:1", "c:1"}
+
+type gateway struct {
+	*Cache
+	bucket *bucket
+}
+
+// withZone runs test on a gateway for each address, each with its own count of GETs.
+func withZone(t *testing.T, size int64, test func(t *testing.T, a, b, c gateway)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		listeners := map[string]*bufconn.Listener{}
+		dial := func(ctx context.Context, address string) (net.Conn, error) { return listeners[address].DialContext(ctx) }
+		var gateways []gateway
+		for _, address := range addresses {
+			network, err := peer.New(peer.Config{Secret: "a secret for this test", Advertise: address, Dial: dial})
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer network.Close()
+			b := new(bucket)
+			g := gateway{New(Options{Bytes: size, Source: b, Network: network}), b}
+			defer g.Close()
+			g.SetPeers(address, addresses)
+			gateways = append(gateways, g)
+			listener := bufconn.Listen(256 * kib)
+			listeners[address] = listener
+			go func() { _ = network.Serve(listener) }()
+		}
+		test(t, gateways[0], gateways[1], gateways[2])
+	})
+}
+
+// ownedBy returns n small objects of one owner.
+func ownedBy(owner string, n int) []Range {
+	var owned []Range
+	for i := 0; len(owned) < n; i++ {
+		if r := whole(fmt.Sprint(i), 1000); rendezvous(r.span(), addresses) == owner {
+			owned = append(owned, r)
+		}
+	}
+	return owned
+}
+
+func TestZonePaysOneGetPerChunk(t *testing.T) {
+	withZone(t, 256*mib, func(t *testing.T, a, b, c gateway) {
+		var consumers sync.WaitGroup
+		for i := range 30 {
+			g := []gateway{a, b, c}[i%3]
+			consumers.Go(func() {
+				for segment := range 2 {
+					read(t, g.Cache, whole(fmt.Sprint("fresh", segment), 6*mib+1))
+					read(t, g.Cache, replayed(fmt.Sprint("merged", segment), 300*kib))
+				}
+			})
+		}
+		consumers.Wait()
+		if gets := a.bucket.gets.Load() + b.bucket.gets.Load() + c.bucket.gets.Load(); gets != 6 {
+			t.Errorf("%d GETs for four chunks and two ranges", gets)
+		}
+	})
+}
+
+func TestOwnerServesWhatItWrote(t *testing.T) {
+	withZone(t, 64*mib, func(t *testing.T, a, b, _ gateway) {
+		r := ownedBy("b:1", 1)[0]
+		b.Fill(r.Key, content(r.Key, 0, r.Length))
+		read(t, a.Cache, r)
+		a.bucket.expect(t, 0, "the reader")
+		b.bucket.expect(t, 0, "the writer")
+	})
+}
+
+func TestFailedOwnerIsAvoidedForAWhile(t *testing.T) {
+	for name, fail := range map[string]func(gateway){
+		"dead":    func(g gateway) { g.network.Close() },
+		"closing": func(g gateway) { g.Close() },
+		"stuck":   func(g gateway) { g.store.tail.sourceLoads.TryAcquire(64 * mib) },
+	} {
+		withZone(t, 64*mib, func(t *testing.T, a, b, _ gateway) {
+			fail(b)
+			for i, r := range ownedBy("b:1", 6) {
+				if i == 3 {
+					time.Sleep(avoidFor)
+				}
+				read(t, a.Cache, r)
+			}
+			a.bucket.expect(t, 6, name)
+			if asked := testutil.ToFloat64(a.metrics.peer.loads); asked != 2 {
+				t.Errorf("%s: asked %v times, want once before the pause and once after", name, asked)
+			}
+		})
+	}
+}
+
+func TestMissingObjectIsNotTheOwnersFault(t *testing.T) {
+	withZone(t, 64*mib, func(t *testing.T, a, b, c gateway) {
+		for _, g := range []gateway{a, b, c} {
+			if _, err := g.Read(t.Context(), whole("gone", 10)); !errors.Is(err, errGone) || len(g.zone.avoided) > 0 {
+				t.Errorf("got %v, and avoids %v", err, g.zone.avoided)
+			}
+		}
+	})
+}
+
+func TestOwnerNeverForwards(t *testing.T) {
+	withZone(t, 64*mib, func(t *testing.T, a, b, c gateway) {
+		a.SetPeers("a:1", []string{"b:1"})
+		b.SetPeers("b:1", []string{"a:1"})
+		c.SetPeers("c:1", []string{"a:1"})
+		read(t, c.Cache, whole("x", 1000))
+		a.bucket.expect(t, 1, "the gateway that was asked")
+		b.bucket.expect(t, 0, "the one that it takes for the owner")
+
+		// Each asks the other at once, and neither waits out the other's timeout.
+		a.Prefetch(whole("y", 1000))
+		read(t, b.Cache, whole("y", 1000))
+		read(t, a.Cache, whole("y", 1000))
+		if len(a.zone.avoided)+len(b.zone.avoided) > 0 {
+			t.Errorf("they avoid %v and %v", a.zone.avoided, b.zone.avoided)
+		}
+	})
+}
+
+func TestGatewaysWithFullLoadBudgetsStillServeEachOther(t *testing.T) {
+	withZone(t, 256*kib, func(t *testing.T, a, b, _ gateway) {
+		var readers sync.WaitGroup
+		for owner, reader := range map[string]gateway{"b:1": a, "a:1": b} {
+			for _, r := range ownedBy(owner, 10) {
+				readers.Go(func() { read(t, reader.Cache, r) })
+			}
+		}
+		readers.Wait()
+		if failed := testutil.ToFloat64(a.metrics.peer.failures) + testutil.ToFloat64(b.metrics.peer.failures); failed > 0 {
+			t.Errorf("%v loads from the owner failed", failed)
+		}
+	})
+}
+
+func TestReloadPassesAnOwnerWithDamagedBytes(t *testing.T) {
+	withZone(t, 64*mib, func(t *testing.T, a, b, _ gateway) {
+		r := ownedBy("b:1", 1)[0]
+		b.Fill(r.Key, make([]byte, r.Length))
+		if got, err := a.Reload(t.Context(), r); err != nil || !bytes.Equal(got, content(r.Key, 0, r.Length)) {
+			t.Errorf("still damaged, or: %v", err)
+		}
+		read(t, a.Cache, r)
+		a.bucket.expect(t, 1, "a reload and a read")
+	})
+}
+
+func TestRendezvousSpreadsEvenlyAndMovesLittle(t *testing.T) {
+	owned := map[string]int{}
+	reordered := []string{"d:1", "c:1", "a:1", "b:1"}
+	for i := range int64(4000) {
+		piece := span{key: fmt.Sprint(i / 2), start: i % 2 * chunkBytes}
+		before, after := rendezvous(piece, addresses), rendezvous(piece, reordered)
+		if after != before && slices.Contains(addresses, after) {
+			t.Fatalf("%v moved from %s to %s", piece, before, after)
+		}
+		owned[after]++
+	}
+	for _, member := range reordered {
+		if n := owned[member]; n < 900 || n > 1100 {
+			t.Errorf("%s owns %d of 4000", member, n)
+		}
+	}
+}
