@@ -1,0 +1,62 @@
+// Package metapb holds the messages of the metadata tier: its rows, its
+// commands and queries, and its service. A message that has been handed to
+// another package is never changed again.
+package metapb
+
+import (
+	"strings"
+
+	"virga/internal/fault"
+	"virga/internal/ids"
+)
+
+// NewPartitionID converts p to its message.
+func NewPartitionID(p ids.Partition) *PartitionID {
+	return &PartitionID{Topic: p.Topic[:], Index: p.Index}
+}
+
+// Partition is the inverse of [NewPartitionID].
+func (p *PartitionID) Partition() ids.Partition {
+	return ids.Partition{Topic: TopicID(p.GetTopic()), Index: p.GetIndex()}
+}
+
+// TopicID reads a topic id from a message's field.
+func TopicID(field []byte) (id ids.Topic) {
+	copy(id[:], field)
+	return id
+}
+
+// SegmentID reads a segment id from a message's field.
+func SegmentID(field []byte) ids.Segment {
+	var id [ids.SegmentBytes]byte
+	copy(id[:], field)
+	return ids.SegmentFrom(id)
+}
+
+// TopicID returns the topic's id.
+func (t *Topic) TopicID() ids.Topic { return TopicID(t.GetId()) }
+
+// Has reports whether the topic, which may be nil, has the partition.
+func (t *Topic) Has(index int32) bool { return index >= 0 && index < t.GetPartitions() }
+
+// ClusterID returns the cluster's id.
+func (c *Catalog) ClusterID() (id ids.Cluster) {
+	copy(id[:], c.GetClusterId())
+	return id
+}
+
+// NewFault converts err, which may be nil, to its message.
+func NewFault(err error) *Fault {
+	if err == nil {
+		return nil
+	}
+	return &Fault{Kind: uint32(fault.KindOf(err)), Message: strings.ToValidUTF8(err.Error(), "?")}
+}
+
+// Err is the inverse of [NewFault].
+func (f *Fault) Err() error {
+	if f == nil {
+		return nil
+	}
+	return fault.Kind(f.GetKind()).New(f.GetMessage())
+}

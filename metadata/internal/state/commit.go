@@ -1,0 +1,115 @@
+package state
+
+import (
+	"virga/internal/fault"
+	"virga/internal/ids"
+	"virga/internal/kv"
+	"virga/internal/metapb"
+)
+
+// MaxCommitBatches keeps a commit within what one command may write. At worst a
+// batch writes three rows: an extent, its partition's bounds and its producer.
+const MaxCommitBatches = (kv.MaxCommandKeys - 2*MaxUnconfirmed) / 3
+
+func (a *applier) commit(c *metapb.Commit) error {
+	if len(c.GetPartitions()) == 0 {
+		return nil
+	}
+	id, cluster := metapb.SegmentID(c.GetSegment()), a.cluster()
+	if id.Generation != cluster.GetGeneration() || id.Epoch < cluster.GetEpochFloor() {
+		return fault.Unavailable.Errorf("segment %s is too old to commit: it may have been swept", id)
+	}
+	if _, taken := a.raw(segmentKey(id)); taken {
+		return fault.InvalidRequest.Errorf("segment %s is already committed", id)
+	}
+	segment := &metapb.Segment{Bytes: c.GetSegmentBytes(), CommittedMs: a.nowMs}
+	existing := a.partitionSet()
+	for _, part := range c.GetPartitions() {
+		if !existing.has(part.GetId().Partition()) {
+			for range part.GetBatches() {
+				a.result.Verdicts = append(a.result.Verdicts, refused(fault.UnknownTopic))
+			}
+			continue
+		}
+		extents, err := a.commitPartition(c, part, ids.LeaderEpoch(cluster.GetLeaderEpoch()))
+		if err != nil {
+			return err
+		}
+		for _, e := range extents {
+			segment.Extents++
+			segment.LiveBytes += e.Bytes()
+		}
+	}
+	a.put(segmentKey(id), segment)
+	return nil
+}
+
+func refused(kind fault.Kind) *metapb.Verdict { return &metapb.Verdict{Refusal: uint32(kind)} }
+
+// commitPartition judges one partition's batches and writes their extents: one,
+// unless dead bytes split the run.
+func (a *applier) commitPartition(c *metapb.Commit, part *metapb.CommitPartition, epoch ids.LeaderEpoch) ([]*metapb.Extent, error) {
+	p := part.GetId().Partition()
+	bounds := a.bounds(p)
+	var extents []*metapb.Extent
+	var open *metapb.Extent
+	for _, b := range part.GetBatches() {
+		if b.GetRecords() < 1 || b.GetBlock() < 0 || int(b.GetBlock()) >= len(part.GetBlocks()) {
+			return nil, fault.InvalidRequest.New("the commit names a batch with no records or no block")
+		}
+		verdict := a.admit(p, b, ids.Offset(bounds.GetEnd()), c.GetProducerExpiryMs())
+		verdict.LogStart = bounds.GetStart()
+		a.result.Verdicts = append(a.result.Verdicts, verdict)
+		if verdict.GetRefusal() != 0 || verdict.GetDuplicate() {
+			continue
+		}
+		if block := part.GetBlocks()[b.GetBlock()]; !extend(open, block, b) {
+			open = &metapb.Extent{
+				Base: bounds.GetEnd(), Segment: c.GetSegment(), SegmentBytes: c.GetSegmentBytes(),
+				Index: a.index, LeaderEpoch: int32(epoch), Spans: []*metapb.Span{newSpan(block, b)},
+			}
+			extents = append(extents, open)
+		}
+		bounds.End += int64(b.GetRecords())
+		bounds.Bytes += int64(b.GetBytes())
+	}
+	for _, e := range extents {
+		a.put(extentKey(p, e.End()-1), e)
+	}
+	if len(extents) > 0 {
+		a.putBounds(p, bounds, extents)
+	}
+	return extents, nil
+}
+
+// extend adds a batch to the extent, unless there is none or dead bytes lie
+// between the batch and the extent's part of the same block.
+func extend(e *metapb.Extent, block *metapb.Block, b *metapb.CommitBatch) bool {
+	if e == nil {
+		return false
+	}
+	last := e.GetSpans()[len(e.GetSpans())-1]
+	if last.GetBlock() != block {
+		e.Spans = append(e.Spans, newSpan(block, b))
+		return true
+	}
+	if last.GetSkip()+last.GetBytes() != b.GetSkip() {
+		return false
+	}
+	last.Bytes += b.GetBytes()
+	last.Offsets += int64(b.GetRecords())
+	last.MaxTimestamp = max(last.GetMaxTimestamp(), b.GetMaxTimestamp())
+	return true
+}
+
+func newSpan(block *metapb.Block, b *metapb.CommitBatch) *metapb.Span {
+	return &metapb.Span{Block: block, Skip: b.GetSkip(), Bytes: b.GetBytes(), Offsets: int64(b.GetRecords()), MaxTimestamp: b.GetMaxTimestamp()}
+}
+
+// putBounds stores a partition's bounds and tells the gateways that follow it.
+func (a *applier) putBounds(p ids.Partition, bounds *metapb.Bounds, appended []*metapb.Extent) {
+	a.put(boundsKey(p), bounds)
+	a.changes.Partitions = append(a.changes.Partitions, &metapb.PartitionChange{
+		Id: metapb.NewPartitionID(p), Index: a.index, Bounds: bounds, Extents: appended,
+	})
+}

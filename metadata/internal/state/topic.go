@@ -1,0 +1,99 @@
+package state
+
+import (
+	"virga/internal/fault"
+	"virga/internal/metapb"
+)
+
+var errUnknownTopic = fault.UnknownTopic.New("the topic or partition does not exist")
+
+// createTopic writes no row for a partition, so its cost does not grow with them.
+func (a *applier) createTopic(c *metapb.CreateTopic) error {
+	topic := c.GetTopic()
+	if a.topicNamed(topic.GetName()) != nil || a.topic(topic.TopicID()) != nil {
+		return fault.TopicExists.Errorf("Topic '%s' already exists.", topic.GetName())
+	}
+	if topic.GetPartitions() < 1 {
+		return fault.InvalidPartitions.New("a topic needs at least one partition")
+	}
+	if err := a.countPartitions(topic.GetPartitions(), c.GetMaxPartitions()); err != nil {
+		return err
+	}
+	a.tx.Set(nameKey(topic.GetName()), topic.GetId())
+	a.putTopic(topic, c.GetValidateOnly())
+	return nil
+}
+
+func (a *applier) updateTopic(c *metapb.UpdateTopic) error {
+	next := c.GetTopic()
+	topic := a.topic(next.TopicID())
+	switch {
+	case topic == nil:
+		return errUnknownTopic
+	case topic.GetRevision() != next.GetRevision():
+		return fault.Conflict.Errorf("topic %q changed meanwhile", topic.GetName())
+	case next.GetPartitions() < topic.GetPartitions():
+		return fault.InvalidPartitions.Errorf("topic %q has %d partitions and cannot have fewer", topic.GetName(), topic.GetPartitions())
+	}
+	if err := a.countPartitions(next.GetPartitions()-topic.GetPartitions(), c.GetMaxPartitions()); err != nil {
+		return err
+	}
+	topic.Partitions, topic.ReplicationFactor, topic.Overrides = next.GetPartitions(), next.GetReplicationFactor(), next.GetOverrides()
+	a.putTopic(topic, c.GetValidateOnly())
+	return nil
+}
+
+// putTopic is the last step of a change, so a dry run ends here with every check made.
+func (a *applier) putTopic(topic *metapb.Topic, validateOnly bool) {
+	if validateOnly {
+		a.tx.Discard()
+		return
+	}
+	topic.Revision = a.index
+	a.put(topicKey(topic.TopicID()), topic)
+	a.changes.Catalog = true
+}
+
+// deleteTopic makes the topic unreachable and leaves its partitions' rows, which
+// may be far more than one command can remove.
+func (a *applier) deleteTopic(c *metapb.DeleteTopic) error {
+	topic := a.topic(metapb.TopicID(c.GetId()))
+	if topic == nil {
+		return errUnknownTopic
+	}
+	a.tx.Delete(nameKey(topic.GetName()))
+	a.tx.Delete(topicKey(topic.TopicID()))
+	a.put(deletedTopicKey(topic.TopicID()), &metapb.DeletedTopic{Topic: topic, DeletedMs: a.nowMs})
+	a.changes.Catalog, a.changes.DeletedTopics = true, [][]byte{topic.GetId()}
+	return a.countPartitions(-topic.GetPartitions(), 0)
+}
+
+func (a *applier) countPartitions(added int32, limit int64) error {
+	cluster := a.cluster()
+	cluster.Partitions += int64(added)
+	if added > 0 && limit > 0 && cluster.GetPartitions() > limit {
+		return fault.PolicyViolation.Errorf("%d more partitions would make %d, above the cluster's cap of %d", added, cluster.GetPartitions(), limit)
+	}
+	a.putCluster(cluster)
+	return nil
+}
+
+func (a *applier) trim(c *metapb.Trim) error {
+	p := c.GetId().Partition()
+	if !a.topic(p.Topic).Has(p.Index) {
+		return errUnknownTopic
+	}
+	bounds, offset := a.bounds(p), c.GetOffset()
+	if offset == -1 {
+		offset = bounds.GetEnd()
+	}
+	if offset < 0 || offset > bounds.GetEnd() {
+		return fault.OffsetOutOfRange.Errorf("offset %d is outside the partition, which ends at %d", offset, bounds.GetEnd())
+	}
+	if offset > bounds.GetStart() {
+		bounds.Start = offset
+		a.putBounds(p, bounds, nil)
+	}
+	a.result.First = bounds.GetStart()
+	return nil
+}
