@@ -1,0 +1,162 @@
+package group
+
+import (
+	"slices"
+	"time"
+
+	"virga/internal/ids"
+)
+
+// Member epochs with a meaning of their own.
+const (
+	epochJoining = 0
+	epochLeaving = -1
+	// epochAway is that of a static member that left and whose place is kept.
+	epochAway = -2
+)
+
+// firstGroupEpoch is that of a consumer group before anybody has joined.
+const firstGroupEpoch = 1
+
+// consumerState is that of a group of the consumer protocol (KIP-848).
+//
+// A change of members, subscriptions or topics raises the group's epoch, and the
+// next heartbeat computes a target for that epoch. Each member then moves to its
+// target on its own: it gives up what it must, takes the target's epoch, and is
+// given each new partition once the last owner has let go.
+type consumerState struct {
+	targetEpoch int32
+	topicsHash  uint64
+
+	// held is the union of all members' assigned and revoking partitions.
+	held map[ids.Partition]bool
+	// checked is the catalog version that topicsHash was last compared with, or nil.
+	checked *uint64
+}
+
+func newConsumerState(targetEpoch int32) *consumerState {
+	return &consumerState{targetEpoch: targetEpoch, held: make(map[ids.Partition]bool)}
+}
+
+// consumerSeat is a member's place in a consumer group.
+type consumerSeat struct {
+	// previousEpoch is the one that the member still has if it missed a reply.
+	epoch, previousEpoch int32
+	rack                 *string
+	// topics is sorted and has no repeats.
+	topics          []string
+	regex, assignor string
+
+	// target is sorted.
+	target             []ids.Partition
+	assigned, revoking holdings
+}
+
+// hold sets what mb has.
+func (g *group) hold(mb *member, assigned, revoking holdings) {
+	for _, old := range []holdings{mb.assigned, mb.revoking} {
+		for p := range old {
+			delete(g.consumer.held, p)
+		}
+	}
+	mb.assigned, mb.revoking = assigned, revoking
+	for _, now := range []holdings{assigned, revoking} {
+		for p := range now {
+			g.consumer.held[p] = true
+		}
+	}
+	g.touch(mb)
+}
+
+func (g *group) reconciled(mb *member) bool {
+	return mb.epoch == g.consumer.targetEpoch && len(mb.revoking) == 0 && len(mb.assigned) == len(mb.target)
+}
+
+// hasFreePartition reports whether something in mb's target is there for the taking.
+func (g *group) hasFreePartition(mb *member) bool {
+	return slices.ContainsFunc(mb.target, func(p ids.Partition) bool { return !g.consumer.held[p] })
+}
+
+// reconcile moves mb as near to its target as it can go now. owned is what it
+// says that it has, or nil if it did not say.
+func (m *machine) reconcile(g *group, mb *member, owned holdings) {
+	if g.reconciled(mb) || owned.mayHaveAny(mb.revoking) {
+		return
+	}
+	assigned, revoking := make(holdings), make(holdings)
+	for p, epoch := range mb.assigned {
+		if _, stays := slices.BinarySearchFunc(mb.target, p, ids.Partition.Compare); stays {
+			assigned[p] = epoch
+		} else {
+			revoking[p] = epoch
+		}
+	}
+	if owned.mayHaveAny(revoking) {
+		g.hold(mb, assigned, revoking)
+		mb.actionDeadline = m.after(g, mb.rebalanceTimeout)
+		return
+	}
+	mb.epoch, mb.actionDeadline = g.consumer.targetEpoch, time.Time{}
+	for _, p := range mb.target {
+		if !g.consumer.held[p] || mb.revoking.has(p) {
+			assigned[p] = mb.epoch
+		}
+	}
+	g.hold(mb, assigned, nil)
+}
+
+// mayHaveAny takes a nil h, which is a member's silence, to mean that it does.
+func (h holdings) mayHaveAny(of holdings) bool {
+	for p := range of {
+		if h == nil || h.has(p) {
+			return true
+		}
+	}
+	return false
+}
+
+// expelConsumer removes a member. The caller then calls afterDepartures.
+func (m *machine) expelConsumer(g *group, mb *member, why string) {
+	m.note(g, why, mb.id)
+	g.hold(mb, nil, nil)
+	g.remove(mb)
+}
+
+func (m *machine) afterDepartures(g *group) {
+	if g.onlyClassicMembers() {
+		m.downgrade(g)
+		m.rebalance(g)
+		return
+	}
+	g.epoch++
+	g.consumer.checked = nil
+	if len(g.members) == 0 {
+		g.consumer.targetEpoch = g.epoch
+	}
+}
+
+func (m *machine) tickConsumer(g *group) {
+	before := len(g.members)
+	for _, mb := range sorted(g.members) {
+		switch {
+		case m.due(mb.sessionDeadline):
+			m.expelConsumer(g, mb, "member's session expired")
+		case m.due(mb.actionDeadline):
+			m.expelConsumer(g, mb, "member missed the rebalance")
+		}
+	}
+	if len(g.members) < before {
+		m.afterDepartures(g)
+	}
+}
+
+// resumeConsumer sets the deadlines of a group that was just loaded.
+func (m *machine) resumeConsumer(g *group) {
+	for _, mb := range g.members {
+		g.hold(mb, mb.assigned, mb.revoking)
+		m.keepAlive(g, mb)
+		if len(mb.revoking) > 0 {
+			mb.actionDeadline = m.after(g, mb.rebalanceTimeout)
+		}
+	}
+}

@@ -1,0 +1,281 @@
+package group
+
+import (
+	"encoding/base64"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/internal/ids"
+)
+
+type consumerHeartbeatRequest = kmsg.ConsumerGroupHeartbeatRequest
+
+func (m *machine) consumerHeartbeat(c call, req *consumerHeartbeatRequest) {
+	r := checkConsumerHeartbeat(req)
+	switch {
+	case r != nil:
+	case req.MemberEpoch < epochJoining:
+		r = m.consumerLeaves(c, req)
+	default:
+		r = m.consumerBeats(c, req)
+	}
+	if r != nil {
+		m.answer(c.ticket, &kmsg.ConsumerGroupHeartbeatResponse{ErrorCode: r.code(), ErrorMessage: r.message()})
+	}
+}
+
+func checkConsumerHeartbeat(req *consumerHeartbeatRequest) *refusal {
+	const clientMakesID = 1
+	blank := func(s *string) bool { return s != nil && strings.TrimSpace(*s) == "" }
+	invalid := func(text string) *refusal { return &refusal{kerr.InvalidRequest, text} }
+	size, long := 0, tooLong(&req.MemberID, req.InstanceID, req.RackID, req.SubscribedTopicRegex)
+	for _, name := range req.SubscribedTopicNames {
+		size, long = size+len(name), long || tooLong(&name)
+	}
+	switch joining := req.MemberEpoch == epochJoining; {
+	case blank(&req.MemberID) && (req.Version >= clientMakesID || req.MemberEpoch > 0 || req.MemberEpoch == epochLeaving):
+		return invalid("MemberId can't be empty.")
+	case blank(&req.Group):
+		return invalid("GroupId can't be empty.")
+	case blank(req.InstanceID):
+		return invalid("InstanceId can't be empty.")
+	case blank(req.RackID):
+		return invalid("RackId can't be empty.")
+	case joining && req.RebalanceTimeoutMillis == -1:
+		return invalid("RebalanceTimeoutMs must be provided in first request.")
+	case joining && (req.Topics == nil || len(req.Topics) > 0):
+		return invalid("TopicPartitions must be empty when (re-)joining.")
+	case joining && req.SubscribedTopicNames == nil && req.SubscribedTopicRegex == nil:
+		return invalid("Either SubscribedTopicNames or SubscribedTopicRegex must be non-null when (re-)joining.")
+	case req.MemberEpoch == epochAway && req.InstanceID == nil:
+		return invalid("InstanceId can't be null.")
+	case req.MemberEpoch < epochAway:
+		return invalid("MemberEpoch is invalid.")
+	case long || size > maxPayloadBytes:
+		return refuse(kerr.InvalidRequest, "A name may have at most %d bytes, and a subscription %d.", maxTextBytes, maxPayloadBytes)
+	}
+	if name := req.ServerAssignor; name != nil && *name != uniformAssignor && *name != rangeAssignor {
+		return refuse(kerr.UnsupportedAssignor,
+			"ServerAssignor %s is not supported. Supported assignors: %s, %s.", *name, uniformAssignor, rangeAssignor)
+	}
+	if expr := req.SubscribedTopicRegex; expr != nil {
+		if _, err := regexp.Compile(*expr); err != nil {
+			return refuse(kerr.InvalidRegularExpression,
+				"SubscribedTopicRegex `%s` is not a valid regular expression: %v.", *expr, err)
+		}
+	}
+	return nil
+}
+
+func (m *machine) consumerLeaves(c call, req *consumerHeartbeatRequest) *refusal {
+	g := m.open(req.Group)
+	switch {
+	case g == nil:
+		return groupNotFound(req.Group)
+	case g.consumer == nil:
+		return notConsumerGroup(req.Group)
+	}
+	mb, r := g.identify(req.MemberID, req.InstanceID)
+	if r != nil {
+		return r
+	}
+	if req.MemberEpoch == epochAway {
+		// Whoever takes its place starts from epoch 0, and must be able to commit.
+		kept := make(holdings, len(mb.assigned))
+		for p := range mb.assigned {
+			kept[p] = epochJoining
+		}
+		mb.epoch, mb.actionDeadline = epochAway, time.Time{}
+		g.hold(mb, kept, nil)
+		m.note(g, "static member left for now", mb.id)
+	} else {
+		m.expelConsumer(g, mb, "member left")
+		m.afterDepartures(g)
+	}
+	m.answer(c.ticket, &kmsg.ConsumerGroupHeartbeatResponse{MemberID: new(mb.id), MemberEpoch: req.MemberEpoch})
+	return nil
+}
+
+func (m *machine) consumerBeats(c call, req *consumerHeartbeatRequest) *refusal {
+	g, r := m.consumerGroupFor(req)
+	if r != nil {
+		return r
+	}
+	owned := ownedBy(req)
+	var mb *member
+	if req.MemberEpoch == epochJoining {
+		mb, r = m.seatConsumer(c, g, req)
+	} else if mb, r = g.identify(req.MemberID, req.InstanceID); r == nil {
+		r = mb.checkEpoch(req.MemberEpoch, owned)
+	}
+	if r != nil {
+		return r
+	}
+
+	before, behind := mb.assigned, req.MemberEpoch < mb.epoch
+	m.retarget(g, m.recordHeartbeat(g, mb, c, req))
+	if !g.reconciled(mb) {
+		mb.previousEpoch = req.MemberEpoch
+		g.touch(mb)
+		m.reconcile(g, mb, owned)
+	}
+	m.keepAlive(g, mb)
+
+	resp := &kmsg.ConsumerGroupHeartbeatResponse{
+		MemberID: new(mb.id), MemberEpoch: mb.epoch,
+		HeartbeatIntervalMillis: int32(m.settings.ConsumerHeartbeatInterval.Milliseconds()),
+	}
+	// A client sends every field after an error, which may have hidden an assignment.
+	full := req.RebalanceTimeoutMillis != -1 && owned != nil && (req.SubscribedTopicNames != nil || req.SubscribedTopicRegex != nil)
+	if full || behind || !maps.Equal(before, mb.assigned) {
+		resp.Assignment = new(kmsg.ConsumerGroupHeartbeatResponseAssignment)
+		byTopic(mb.assigned.sorted(), func(topic ids.Topic, indexes []int32) {
+			resp.Assignment.Topics = append(resp.Assignment.Topics,
+				kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic{TopicID: topic, Partitions: indexes})
+		})
+	}
+	m.answerRoutine(c.ticket, g, resp)
+	return nil
+}
+
+func (m *machine) consumerGroupFor(req *consumerHeartbeatRequest) (g *group, r *refusal) {
+	switch g = m.open(req.Group); {
+	case g != nil && g.consumer != nil:
+		return g, nil
+	case req.MemberEpoch != epochJoining && g == nil:
+		return nil, refuse(kerr.GroupIDNotFound, "Consumer group %s not found.", req.Group)
+	case req.MemberEpoch != epochJoining:
+		return nil, notConsumerGroup(req.Group)
+	case g == nil:
+		if g, r = m.create(req.Group); r != nil {
+			return nil, r
+		}
+	}
+	return g, m.upgrade(g)
+}
+
+// seatConsumer finds or makes the member for a heartbeat that joins.
+func (m *machine) seatConsumer(c call, g *group, req *consumerHeartbeatRequest) (*member, *refusal) {
+	id := req.MemberID
+	if id == "" {
+		id = base64.RawURLEncoding.EncodeToString(c.nonce[:])
+	}
+	if old := g.incumbent(req.InstanceID); old != nil && old.id != id && old.epoch != epochAway && !old.speaksClassic() {
+		return nil, refuse(kerr.UnreleasedInstanceID,
+			"Static member %s with instance id %s cannot join the group because the instance id is owned by %s member.",
+			id, *req.InstanceID, old.id)
+	}
+	return m.seat(g, id, req.InstanceID)
+}
+
+// seat returns the member of a consumer group that joins under id: itself if it
+// is there, the heir of the one with its instance id, or a new one.
+func (m *machine) seat(g *group, id string, instance *string) (*member, *refusal) {
+	if g.members[id] != nil {
+		return g.identify(id, instance)
+	}
+	if old := g.incumbent(instance); old != nil {
+		mb := g.succeed(old, id)
+		mb.epoch, mb.previousEpoch = epochJoining, epochJoining
+		m.note(g, "static member returned", id)
+		return mb, nil
+	}
+	if limit := min(m.settings.ConsumerMaxSize, maxMembers); len(g.members) >= limit {
+		return nil, refuse(kerr.GroupMaxSizeReached, "The consumer group has reached its maximum capacity of %d members.", limit)
+	}
+	mb := &member{id: id, instance: instance}
+	g.add(mb)
+	m.note(g, "member joined", id)
+	return mb, nil
+}
+
+// checkEpoch lets a member that missed a reply go on, if it claims nothing that
+// is not its own.
+func (mb *member) checkEpoch(epoch int32, owned holdings) *refusal {
+	if epoch == mb.epoch {
+		return nil
+	}
+	relation := "greater"
+	if epoch < mb.epoch {
+		relation = "smaller"
+		honest := owned != nil && epoch == mb.previousEpoch
+		for p := range owned {
+			honest = honest && (mb.assigned.has(p) || mb.revoking.has(p))
+		}
+		if honest {
+			return nil
+		}
+	}
+	return refuse(kerr.FencedMemberEpoch, "The consumer group member has a %s member epoch (%d) than the one known by the "+
+		"group coordinator (%d). The member must abandon all its partitions and rejoin.", relation, epoch, mb.epoch)
+}
+
+// recordHeartbeat takes the fields that are present, and reports whether they
+// call for a new target.
+func (m *machine) recordHeartbeat(g *group, mb *member, c call, req *consumerHeartbeatRequest) (changed bool) {
+	update(g, mb, &mb.caller, c.caller)
+	update(g, mb, &mb.sessionTimeout, m.settings.ConsumerSessionTimeout)
+	if req.RebalanceTimeoutMillis != -1 {
+		update(g, mb, &mb.rebalanceTimeout, millis(req.RebalanceTimeoutMillis))
+	}
+	if req.RackID != nil {
+		mb.rack = req.RackID
+		g.touch(mb)
+	}
+	if mb.speaksClassic() {
+		mb.protocols = nil
+		g.touch(mb)
+	}
+	if req.ServerAssignor != nil && *req.ServerAssignor != mb.assignor {
+		was := g.assignor()
+		update(g, mb, &mb.assignor, *req.ServerAssignor)
+		changed = g.assignor() != was
+	}
+	if req.SubscribedTopicRegex != nil {
+		changed = update(g, mb, &mb.regex, *req.SubscribedTopicRegex) || changed
+	}
+	if req.SubscribedTopicNames != nil {
+		changed = g.subscribe(mb, req.SubscribedTopicNames) || changed
+	}
+	return changed
+}
+
+// update sets one of mb's fields, and reports whether that changed it.
+func update[T comparable](g *group, mb *member, field *T, value T) bool {
+	if *field == value {
+		return false
+	}
+	*field = value
+	g.touch(mb)
+	return true
+}
+
+func (g *group) subscribe(mb *member, names []string) (changed bool) {
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	if slices.Equal(names, mb.topics) {
+		return false
+	}
+	mb.topics = names
+	g.touch(mb)
+	return true
+}
+
+// ownedBy returns nil if the heartbeat does not say what the member has.
+func ownedBy(req *consumerHeartbeatRequest) holdings {
+	if req.Topics == nil {
+		return nil
+	}
+	owned := make(holdings)
+	for _, t := range req.Topics {
+		for _, index := range t.Partitions {
+			owned[ids.Partition{Topic: t.TopicID, Index: index}] = req.MemberEpoch
+		}
+	}
+	return owned
+}

@@ -1,0 +1,80 @@
+package group
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/internal/ids"
+)
+
+func (m *machine) deleteGroups(req *kmsg.DeleteGroupsRequest) *kmsg.DeleteGroupsResponse {
+	resp := new(kmsg.DeleteGroupsResponse)
+	seen := make(map[string]bool)
+	for _, id := range req.Groups {
+		if seen[id] {
+			continue
+		}
+		seen[id] = true
+		var r *refusal
+		switch g := m.groups[id]; {
+		case g == nil:
+			r = bare(kerr.GroupIDNotFound)
+		case len(g.members) > 0:
+			r = bare(kerr.NonEmptyGroup)
+		default:
+			m.note(g, "group deleted", "")
+			m.drop(g)
+		}
+		resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: r.code(), ErrorMessage: r.message()})
+	}
+	return resp
+}
+
+func (m *machine) deleteOffsets(req *kmsg.OffsetDeleteRequest) *kmsg.OffsetDeleteResponse {
+	g := m.groups[req.Group]
+	switch {
+	case req.Group == "":
+		return &kmsg.OffsetDeleteResponse{ErrorCode: kerr.InvalidGroupID.Code}
+	case g == nil:
+		return &kmsg.OffsetDeleteResponse{ErrorCode: kerr.GroupIDNotFound.Code}
+	case g.classic != nil && len(g.members) > 0 && g.classic.protocolType != consumerProtocolType:
+		return &kmsg.OffsetDeleteResponse{ErrorCode: kerr.NonEmptyGroup.Code}
+	}
+	resp, uses := new(kmsg.OffsetDeleteResponse), m.usage(g)
+	for _, t := range req.Topics {
+		topic, result := m.topics.byName[t.Topic], kmsg.OffsetDeleteResponseTopic{Topic: t.Topic}
+		for _, p := range t.Partitions {
+			var r *refusal
+			switch {
+			case !topic.has(p.Partition):
+				r = bare(kerr.UnknownTopicOrPartition)
+			case uses(t.Topic):
+				r = bare(kerr.GroupSubscribedToTopic)
+			default:
+				m.stage(writeOffset(g.ledger, ids.Partition{Topic: topic.ID, Index: p.Partition}, nil))
+			}
+			result.Partitions = append(result.Partitions, kmsg.OffsetDeleteResponseTopicPartition{Partition: p.Partition, ErrorCode: r.code()})
+		}
+		resp.Topics = append(resp.Topics, result)
+	}
+	return resp
+}
+
+// usage returns a test of whether g's members may be reading a topic. It says yes
+// to all if their subscriptions cannot be known.
+func (m *machine) usage(g *group) func(topic string) bool {
+	if g.consumer != nil {
+		topics := newSubscriptions(m.topics).ofGroup(g)
+		return func(name string) bool { return topics[name].Name != "" }
+	}
+	names, opaque := make(map[string]bool), false
+	for _, mb := range g.members {
+		metadata, _ := mb.metadataFor(g.classic.protocol)
+		sub, ok := parseSubscription(metadata)
+		opaque = opaque || !ok || g.classic.protocolType != consumerProtocolType
+		for _, name := range sub.Topics {
+			names[name] = true
+		}
+	}
+	return func(name string) bool { return opaque || names[name] }
+}

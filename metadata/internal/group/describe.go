@@ -1,0 +1,148 @@
+package group
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/internal/ids"
+)
+
+// state is the word for g that Kafka's tools show.
+func (g *group) state() string {
+	switch {
+	case g.classic != nil && g.classic.phase == preparing:
+		return "PreparingRebalance"
+	case g.classic != nil && g.classic.phase == completing:
+		return "CompletingRebalance"
+	case len(g.members) == 0:
+		return "Empty"
+	case g.consumer != nil && g.epoch > g.consumer.targetEpoch:
+		return "Assigning"
+	case g.consumer != nil && !g.every(g.reconciled):
+		return "Reconciling"
+	default:
+		return "Stable"
+	}
+}
+
+func (m *machine) listGroups(req *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse {
+	passes := func(filter []string) func(string) bool {
+		words := make(map[string]bool)
+		for _, word := range filter {
+			words[strings.ToLower(strings.TrimSpace(word))] = true
+		}
+		return func(word string) bool { return len(words) == 0 || words[strings.ToLower(word)] }
+	}
+	resp, stateWanted, typeWanted := new(kmsg.ListGroupsResponse), passes(req.StatesFilter), passes(req.TypesFilter)
+	for _, id := range slices.Sorted(maps.Keys(m.groups)) {
+		g := m.groups[id]
+		listed := kmsg.ListGroupsResponseGroup{Group: id, GroupState: g.state(), GroupType: "consumer", ProtocolType: consumerProtocolType}
+		if g.classic != nil {
+			listed.GroupType, listed.ProtocolType = "classic", g.classic.protocolType
+		}
+		if stateWanted(listed.GroupState) && typeWanted(listed.GroupType) {
+			resp.Groups = append(resp.Groups, listed)
+		}
+	}
+	return resp
+}
+
+func (m *machine) describeGroups(req *kmsg.DescribeGroupsRequest) *kmsg.DescribeGroupsResponse {
+	const reportsNotFound = 6
+	resp := new(kmsg.DescribeGroupsResponse)
+	// A repeated id shares its first description, so that it costs no more memory.
+	described := make(map[string]kmsg.DescribeGroupsResponseGroup)
+	for _, id := range req.Groups {
+		d, repeated := described[id]
+		if !repeated {
+			d = kmsg.NewDescribeGroupsResponseGroup()
+			d.Group, d.State = id, "Dead"
+			var r *refusal
+			switch g := m.groups[id]; {
+			case g == nil:
+				r = groupNotFound(id)
+			case g.classic == nil:
+				r = refuse(kerr.GroupIDNotFound, "Group %s is not a classic group.", id)
+			default:
+				g.describeClassic(&d)
+			}
+			if req.Version >= reportsNotFound {
+				d.ErrorCode, d.ErrorMessage = r.code(), r.message()
+			}
+			described[id] = d
+		}
+		resp.Groups = append(resp.Groups, d)
+	}
+	return resp
+}
+
+func (g *group) describeClassic(d *kmsg.DescribeGroupsResponseGroup) {
+	c := g.classic
+	d.State, d.ProtocolType = g.state(), c.protocolType
+	for _, mb := range sorted(g.members) {
+		each := kmsg.DescribeGroupsResponseGroupMember{
+			MemberID: mb.id, InstanceID: mb.instance, ClientID: mb.caller.ClientID, ClientHost: mb.caller.Host,
+		}
+		if c.phase == stable {
+			d.Protocol, each.MemberAssignment = c.protocol, mb.assignment
+			each.ProtocolMetadata, _ = mb.metadataFor(c.protocol)
+		}
+		d.Members = append(d.Members, each)
+	}
+}
+
+func (m *machine) describeConsumerGroups(req *kmsg.ConsumerGroupDescribeRequest) *kmsg.ConsumerGroupDescribeResponse {
+	resp := new(kmsg.ConsumerGroupDescribeResponse)
+	described := make(map[string]kmsg.ConsumerGroupDescribeResponseGroup)
+	for _, id := range req.Groups {
+		d, repeated := described[id]
+		if !repeated {
+			d = kmsg.NewConsumerGroupDescribeResponseGroup()
+			var r *refusal
+			switch g := m.groups[id]; {
+			case id == "":
+				r = bare(kerr.InvalidGroupID)
+			case g == nil:
+				r = groupNotFound(id)
+			case g.consumer == nil:
+				r = notConsumerGroup(id)
+			default:
+				m.describeConsumer(g, &d)
+			}
+			d.Group, d.ErrorCode, d.ErrorMessage = id, r.code(), r.message()
+			described[id] = d
+		}
+		resp.Groups = append(resp.Groups, d)
+	}
+	return resp
+}
+
+func (m *machine) describeConsumer(g *group, d *kmsg.ConsumerGroupDescribeResponseGroup) {
+	const classicMember, consumerMember = 0, 1
+	d.State, d.Epoch, d.AssignmentEpoch, d.AssignorName = g.state(), g.epoch, g.consumer.targetEpoch, g.assignor()
+	for _, mb := range sorted(g.members) {
+		each := kmsg.ConsumerGroupDescribeResponseGroupMember{
+			MemberID: mb.id, InstanceID: mb.instance, RackID: mb.rack, MemberEpoch: mb.epoch, MemberType: consumerMember,
+			ClientID: mb.caller.ClientID, ClientHost: mb.caller.Host,
+			SubscribedTopics: mb.topics, SubscribedTopicRegex: new(mb.regex),
+			Assignment: m.topics.describe(mb.assigned.sorted()), TargetAssignment: m.topics.describe(mb.target),
+		}
+		if mb.speaksClassic() {
+			each.MemberType = classicMember
+		}
+		d.Members = append(d.Members, each)
+	}
+}
+
+func (t Topics) describe(partitions []ids.Partition) (a kmsg.Assignment) {
+	byTopic(partitions, func(id ids.Topic, indexes []int32) {
+		if topic, ok := t.byID[id]; ok {
+			a.TopicPartitions = append(a.TopicPartitions, kmsg.AssignmentTopicPartition{TopicID: id, Topic: topic.Name, Partitions: indexes})
+		}
+	})
+	return a
+}

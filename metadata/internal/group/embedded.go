@@ -1,0 +1,47 @@
+package group
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/internal/ids"
+)
+
+// newestEmbeddedVersion is that of the subscriptions and assignments which
+// classic consumers carry as opaque bytes.
+const newestEmbeddedVersion = 3
+
+func parseSubscription(metadata []byte) (sub kmsg.ConsumerMemberMetadata, ok bool) {
+	ok = sub.ReadFrom(metadata) == nil && sub.Version >= 0
+	return sub, ok
+}
+
+// ownedIn returns what a subscription says that its member has.
+func (t Topics) ownedIn(sub kmsg.ConsumerMemberMetadata, epoch int32) holdings {
+	h := make(holdings)
+	for _, owned := range sub.OwnedPartitions {
+		t.addTo(h, owned.Topic, owned.Partitions, epoch)
+	}
+	return h
+}
+
+// addTo adds those of the partitions that exist.
+func (t Topics) addTo(h holdings, name string, indexes []int32, epoch int32) {
+	topic := t.byName[name]
+	for _, index := range indexes {
+		if topic.has(index) {
+			h[ids.Partition{Topic: topic.ID, Index: index}] = epoch
+		}
+	}
+}
+
+// embedAssignment spells what mb was assigned, in the version that it subscribed in.
+func (t Topics) embedAssignment(mb *member) []byte {
+	sub, _ := parseSubscription(mb.protocols[0].metadata)
+	a := kmsg.ConsumerMemberAssignment{Version: min(sub.Version, newestEmbeddedVersion)}
+	byTopic(mb.assigned.sorted(), func(id ids.Topic, indexes []int32) {
+		if topic, ok := t.byID[id]; ok {
+			a.Topics = append(a.Topics, kmsg.ConsumerMemberAssignmentTopic{Topic: topic.Name, Partitions: indexes})
+		}
+	})
+	return a.AppendTo(nil)
+}

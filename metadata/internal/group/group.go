@@ -1,0 +1,179 @@
+package group
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"virga/internal/ids"
+	"virga/internal/metapb"
+)
+
+// A group is of one kind at a time, and may change kind while it has members.
+type group struct {
+	id     string
+	ledger ledger
+	roster roster
+	// epoch is a classic group's generation, or a consumer group's epoch.
+	epoch int32
+	// Exactly one of these is set.
+	classic  *classicState
+	consumer *consumerState
+
+	members map[string]*member
+	// static indexes members by instance id.
+	static map[string]*member
+	// pending are the ids that a classic group handed out and expects back.
+	pending map[string]*member
+
+	// saved is the row that was last staged, and touched are the members whose
+	// rows may have changed since.
+	saved   *metapb.GroupRow
+	touched map[string]*member
+	// changedAt and committedAt are the last steps that wrote membership and offsets.
+	changedAt, committedAt step
+	// wakeAt is no later than any of the group's deadlines, or zero if it has none.
+	wakeAt time.Time
+}
+
+func newGroup(id string, l ledger, r roster) *group {
+	return &group{
+		id: id, ledger: l, roster: r,
+		members: make(map[string]*member), static: make(map[string]*member), pending: make(map[string]*member),
+	}
+}
+
+// A member's slices are replaced and never changed, since staged rows share them.
+type member struct {
+	id               string
+	instance         *string
+	caller           Caller
+	sessionTimeout   time.Duration
+	rebalanceTimeout time.Duration
+	// protocols is empty for a member that speaks the consumer protocol.
+	protocols []protocol
+
+	classicSeat
+	consumerSeat
+
+	// The member is removed at either deadline. A zero one is not set.
+	sessionDeadline time.Time
+	// actionDeadline is for its next move in a rebalance: to revoke, join or sync.
+	actionDeadline time.Time
+
+	saved *metapb.GroupMemberRow
+}
+
+type protocol struct {
+	name     string
+	metadata []byte
+}
+
+func (mb *member) speaksClassic() bool { return len(mb.protocols) > 0 }
+
+// sorted lists members by id, so that nothing depends on a map's order.
+func sorted(members map[string]*member) []*member {
+	list := make([]*member, 0, len(members))
+	for _, id := range slices.Sorted(maps.Keys(members)) {
+		list = append(list, members[id])
+	}
+	return list
+}
+
+// every reports whether test holds for all members.
+func (g *group) every(test func(*member) bool) bool {
+	for _, mb := range g.members {
+		if !test(mb) {
+			return false
+		}
+	}
+	return true
+}
+
+// touch notes that mb's row may have changed.
+func (g *group) touch(mb *member) {
+	if g.touched == nil {
+		g.touched = make(map[string]*member)
+	}
+	g.touched[mb.id] = mb
+}
+
+func (g *group) add(mb *member) {
+	delete(g.pending, mb.id)
+	g.members[mb.id] = mb
+	if mb.instance != nil {
+		g.static[*mb.instance] = mb
+	}
+	g.touch(mb)
+}
+
+func (g *group) remove(mb *member) {
+	delete(g.pending, mb.id)
+	delete(g.members, mb.id)
+	if mb.instance != nil {
+		delete(g.static, *mb.instance)
+	}
+	g.touch(mb)
+}
+
+// succeed puts a static member's new incarnation in the place of its old one.
+func (g *group) succeed(old *member, id string) *member {
+	heir := *old
+	heir.id, heir.saved = id, nil
+	g.remove(old)
+	g.add(&heir)
+	return &heir
+}
+
+// identify finds the member that a request speaks for.
+func (g *group) identify(id string, instance *string) (*member, *refusal) {
+	if instance == nil {
+		if mb := g.members[id]; mb != nil {
+			return mb, nil
+		}
+		return nil, refuse(kerr.UnknownMemberID, "Member %s is not a member of group %s.", id, g.id)
+	}
+	switch mb := g.static[*instance]; {
+	case mb == nil:
+		return nil, refuse(kerr.UnknownMemberID, "Instance id %s is unknown.", *instance)
+	case mb.id != id:
+		return nil, refuse(kerr.FencedInstanceID,
+			"Static member %s with instance id %s was fenced by member %s.", id, *instance, mb.id)
+	default:
+		return mb, nil
+	}
+}
+
+// incumbent returns the member that holds an instance id, if any does.
+func (g *group) incumbent(instance *string) *member {
+	if instance == nil {
+		return nil
+	}
+	return g.static[*instance]
+}
+
+// holdings maps partitions to the member epoch at which each was given.
+type holdings map[ids.Partition]int32
+
+func (h holdings) has(p ids.Partition) bool {
+	_, ok := h[p]
+	return ok
+}
+
+func (h holdings) sorted() []ids.Partition {
+	return slices.SortedFunc(maps.Keys(h), ids.Partition.Compare)
+}
+
+// byTopic calls visit with each topic's indexes. The partitions must be sorted.
+func byTopic(partitions []ids.Partition, visit func(topic ids.Topic, indexes []int32)) {
+	var indexes []int32
+	for i, p := range partitions {
+		indexes = append(indexes, p.Index)
+		if i+1 == len(partitions) || partitions[i+1].Topic != p.Topic {
+			visit(p.Topic, indexes)
+			indexes = nil
+		}
+	}
+}

@@ -1,0 +1,63 @@
+package group
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+func (m *machine) leaveGroup(req *kmsg.LeaveGroupRequest) *kmsg.LeaveGroupResponse {
+	const batched = 3
+	switch {
+	case req.Group == "":
+		return &kmsg.LeaveGroupResponse{ErrorCode: kerr.InvalidGroupID.Code}
+	case req.Version < batched:
+		only := m.leave(req.Group, []kmsg.LeaveGroupRequestMember{{MemberID: req.MemberID}})[0]
+		return &kmsg.LeaveGroupResponse{ErrorCode: only.ErrorCode}
+	default:
+		return &kmsg.LeaveGroupResponse{Members: m.leave(req.Group, req.Members)}
+	}
+}
+
+func (m *machine) leave(groupID string, leavers []kmsg.LeaveGroupRequestMember) (results []kmsg.LeaveGroupResponseMember) {
+	g, before := m.open(groupID), 0
+	if g != nil {
+		before = len(g.members)
+	}
+	for _, l := range leavers {
+		r := bare(kerr.UnknownMemberID)
+		if g != nil {
+			r = m.release(g, l)
+		}
+		results = append(results, kmsg.LeaveGroupResponseMember{MemberID: l.MemberID, InstanceID: l.InstanceID, ErrorCode: r.code()})
+	}
+	switch {
+	case g == nil:
+	case g.classic != nil && len(g.members) < before:
+		m.rebalance(g)
+	case g.classic != nil:
+		m.completeJoinIfReady(g)
+	case len(g.members) < before:
+		m.afterDepartures(g)
+	}
+	return results
+}
+
+func (m *machine) release(g *group, l kmsg.LeaveGroupRequestMember) *refusal {
+	if mb := g.pending[l.MemberID]; mb != nil {
+		g.remove(mb)
+		return nil
+	}
+	// An administrator names a static member by its instance id alone.
+	if mb := g.incumbent(l.InstanceID); mb != nil && l.MemberID == "" {
+		l.MemberID = mb.id
+	}
+	switch mb, r := g.identify(l.MemberID, l.InstanceID); {
+	case r != nil:
+		return r
+	case g.classic != nil:
+		m.expelClassic(g, mb, "member left")
+	default:
+		m.expelConsumer(g, mb, "member left")
+	}
+	return nil
+}

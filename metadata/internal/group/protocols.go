@@ -1,0 +1,77 @@
+package group
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// consumerProtocolType marks the classic groups whose metadata and assignments
+// are those of Kafka's consumer.
+const consumerProtocolType = "consumer"
+
+// offered copies a join's protocols, which alias the request's buffer.
+func offered(req *kmsg.JoinGroupRequest) []protocol {
+	protocols := make([]protocol, len(req.Protocols))
+	for i, p := range req.Protocols {
+		protocols[i] = protocol{p.Name, bytes.Clone(p.Metadata)}
+	}
+	return protocols
+}
+
+func (p protocol) equal(q protocol) bool {
+	return p.name == q.name && bytes.Equal(p.metadata, q.metadata)
+}
+
+func (mb *member) metadataFor(name string) (metadata []byte, offers bool) {
+	for _, p := range mb.protocols {
+		if p.name == name {
+			return p.metadata, true
+		}
+	}
+	return nil, false
+}
+
+// shares reports whether all members that speak the classic protocol offer name.
+func (g *group) shares(name string) bool {
+	return g.every(func(mb *member) bool {
+		_, offers := mb.metadataFor(name)
+		return offers || !mb.speaksClassic()
+	})
+}
+
+// suits reports whether a join has a protocol in common with the members.
+func (g *group) suits(req *kmsg.JoinGroupRequest) bool {
+	want := consumerProtocolType
+	if g.classic != nil {
+		if want = g.classic.protocolType; g.classic.phase == empty {
+			want = req.ProtocolType
+		}
+	}
+	return req.ProtocolType == want && want != "" &&
+		slices.ContainsFunc(req.Protocols, func(p kmsg.JoinGroupRequestProtocol) bool { return g.shares(p.Name) })
+}
+
+// electProtocol has each member vote for the first of its protocols that all offer.
+func (g *group) electProtocol() (winner string) {
+	members := sorted(g.members)
+	votes := make(map[string]int)
+	for _, p := range members[0].protocols {
+		if g.shares(p.name) {
+			votes[p.name] = 0
+		}
+	}
+	most := 0
+	for _, mb := range members {
+		for _, p := range mb.protocols {
+			if n, shared := votes[p.name]; shared {
+				if votes[p.name] = n + 1; n+1 > most {
+					winner, most = p.name, n+1
+				}
+				break
+			}
+		}
+	}
+	return winner
+}

@@ -1,0 +1,138 @@
+package group
+
+import (
+	"time"
+
+	"virga/internal/fault"
+	"virga/internal/ids"
+	"virga/internal/metapb"
+)
+
+func (g *group) row() *metapb.GroupRow {
+	row := &metapb.GroupRow{Id: []byte(g.id), Ledger: uint64(g.ledger), Roster: uint64(g.roster), Epoch: g.epoch}
+	if c := g.consumer; c != nil {
+		row.Protocol = &metapb.GroupRow_Consumer{Consumer: &metapb.GroupConsumer{
+			TargetEpoch: c.targetEpoch, TopicsHash: c.topicsHash,
+		}}
+		return row
+	}
+	c := g.classic
+	row.Protocol = &metapb.GroupRow_Classic{Classic: &metapb.GroupClassic{
+		Phase: c.phase, PhaseSinceMs: c.since.UnixMilli(),
+		ProtocolType: []byte(c.protocolType), Protocol: []byte(c.protocol), Leader: []byte(c.leader),
+	}}
+	return row
+}
+
+func groupFromRow(row *metapb.GroupRow) *group {
+	g := newGroup(string(row.Id), ledger(row.Ledger), roster(row.Roster))
+	g.epoch, g.saved = row.Epoch, row
+	if c := row.GetConsumer(); c != nil {
+		g.consumer = newConsumerState(c.TargetEpoch)
+		g.consumer.topicsHash = c.TopicsHash
+		return g
+	}
+	c := row.GetClassic()
+	g.classic = &classicState{
+		phase: c.GetPhase(), since: time.UnixMilli(c.GetPhaseSinceMs()),
+		protocolType: string(c.GetProtocolType()), protocol: string(c.GetProtocol()), leader: string(c.GetLeader()),
+	}
+	return g
+}
+
+// memberRow returns nil for a member that is no longer in g.
+func (g *group) memberRow(mb *member) *metapb.GroupMemberRow {
+	pending := g.pending[mb.id] == mb
+	if !pending && g.members[mb.id] != mb {
+		return nil
+	}
+	row := &metapb.GroupMemberRow{
+		Pending: pending, InstanceId: optionalBytes(mb.instance),
+		ClientId: []byte(mb.caller.ClientID), ClientHost: []byte(mb.caller.Host),
+		SessionTimeoutMs: mb.sessionTimeout.Milliseconds(), RebalanceTimeoutMs: mb.rebalanceTimeout.Milliseconds(),
+		Assignment: mb.assignment,
+		Epoch:      mb.epoch, PreviousEpoch: mb.previousEpoch,
+		Rack: optionalBytes(mb.rack), Regex: []byte(mb.regex), Assignor: []byte(mb.assignor),
+		Target:   partitionRows(mb.target, nil),
+		Assigned: partitionRows(mb.assigned.sorted(), mb.assigned),
+		Revoking: partitionRows(mb.revoking.sorted(), mb.revoking),
+	}
+	for _, p := range mb.protocols {
+		row.Protocols = append(row.Protocols, &metapb.GroupProtocol{Name: []byte(p.name), Metadata: p.metadata})
+	}
+	for _, name := range mb.topics {
+		row.Topics = append(row.Topics, []byte(name))
+	}
+	return row
+}
+
+func memberFromRow(id string, row *metapb.GroupMemberRow) (*member, error) {
+	target, targetOK := holdingsFromRows(row.Target)
+	assigned, assignedOK := holdingsFromRows(row.Assigned)
+	revoking, revokingOK := holdingsFromRows(row.Revoking)
+	if !targetOK || !assignedOK || !revokingOK {
+		return nil, fault.Damaged.Errorf("group member %q has a malformed topic id", id)
+	}
+	mb := &member{
+		id: id, instance: optionalString(row.InstanceId), saved: row,
+		caller:         Caller{string(row.ClientId), string(row.ClientHost)},
+		sessionTimeout: millis(row.SessionTimeoutMs), rebalanceTimeout: millis(row.RebalanceTimeoutMs),
+		classicSeat: classicSeat{assignment: row.Assignment},
+		consumerSeat: consumerSeat{
+			epoch: row.Epoch, previousEpoch: row.PreviousEpoch,
+			rack: optionalString(row.Rack), regex: string(row.Regex), assignor: string(row.Assignor),
+			target: target.sorted(), assigned: assigned, revoking: revoking,
+		},
+	}
+	for _, p := range row.Protocols {
+		mb.protocols = append(mb.protocols, protocol{string(p.Name), p.Metadata})
+	}
+	for _, name := range row.Topics {
+		mb.topics = append(mb.topics, string(name))
+	}
+	return mb, nil
+}
+
+// partitionRows leaves the epochs out if epochs is nil.
+func partitionRows(partitions []ids.Partition, epochs holdings) (rows []*metapb.GroupPartitions) {
+	byTopic(partitions, func(topic ids.Topic, indexes []int32) {
+		row := &metapb.GroupPartitions{TopicId: topic[:], Partitions: indexes}
+		if epochs != nil {
+			for _, index := range indexes {
+				row.Epochs = append(row.Epochs, epochs[ids.Partition{Topic: topic, Index: index}])
+			}
+		}
+		rows = append(rows, row)
+	})
+	return rows
+}
+
+func holdingsFromRows(rows []*metapb.GroupPartitions) (holdings, bool) {
+	h := make(holdings)
+	for _, row := range rows {
+		if len(row.TopicId) != topicIDBytes {
+			return nil, false
+		}
+		for i, index := range row.Partitions {
+			p := ids.Partition{Topic: ids.Topic(row.TopicId), Index: index}
+			if h[p] = 0; i < len(row.Epochs) {
+				h[p] = row.Epochs[i]
+			}
+		}
+	}
+	return h, true
+}
+
+func optionalBytes(s *string) []byte {
+	if s == nil {
+		return nil
+	}
+	return append([]byte{}, *s...)
+}
+
+func optionalString(b []byte) *string {
+	if b == nil {
+		return nil
+	}
+	return new(string(b))
+}
