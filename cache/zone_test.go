@@ -30,7 +30,9 @@ func withZone(t *testing.T, size int64, test func(t *testing.T, a, b, c gateway)
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		listeners := map[string]*bufconn.Listener{}
-		dial := func(ctx context.Context, address string) (net.Conn, error) { return listeners[address].DialContext(ctx) }
+		dial := func(ctx context.Context, address string) (net.Conn, error) {
+			return listeners[address].DialContext(ctx)
+		}
 		var gateways []gateway
 		for _, address := range addresses {
 			network, err := peer.New(peer.Config{Secret: "a secret for this test", Advertise: address, Dial: dial})
