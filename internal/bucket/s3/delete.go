@@ -1,0 +1,84 @@
+package s3
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+	"github.com/aws/smithy-go/middleware"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+	"golang.org/x/sync/errgroup"
+
+	"virga/internal/bucket"
+)
+
+// maxParallelDeletes bounds the requests to a store that has no bulk delete.
+const maxParallelDeletes = 16
+
+func (s *store) Delete(ctx context.Context, keys ...string) error {
+	if err := s.prepare(ctx); err != nil {
+		return err
+	}
+	for chunk := range slices.Chunk(keys, bucket.MaxDeleteKeys) {
+		if err := s.deleteBulk(ctx, chunk); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *store) deleteBulk(ctx context.Context, keys []string) error {
+	if len(keys) == 1 || s.noBulkDelete.Load() {
+		return s.deleteEach(ctx, keys)
+	}
+	objects := make([]types.ObjectIdentifier, len(keys))
+	for i := range keys {
+		objects[i].Key = &keys[i]
+	}
+	output, err := s.client.DeleteObjects(ctx, &s3.DeleteObjectsInput{
+		Bucket: &s.name, Delete: &types.Delete{Objects: objects, Quiet: aws.Bool(true)},
+	}, s3.WithAPIOptions(useContentMD5))
+	if r := replyOf(err); r.code == "NotImplemented" || r.status == http.StatusNotImplemented || r.status == http.StatusMethodNotAllowed {
+		s.noBulkDelete.Store(true)
+		return s.deleteEach(ctx, keys)
+	}
+	if err != nil {
+		return s.explain(err)
+	}
+	// The request succeeds even if every key in it fails.
+	for _, failure := range output.Errors {
+		r := reply{status: http.StatusOK, code: aws.ToString(failure.Code), message: aws.ToString(failure.Message)}
+		if err := s.explainReply(r); !errors.Is(err, bucket.ErrNotFound) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *store) deleteEach(ctx context.Context, keys []string) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(maxParallelDeletes)
+	for _, key := range keys {
+		group.Go(func() error {
+			_, err := s.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &s.name, Key: &key})
+			if err := s.explain(err); !errors.Is(err, bucket.ErrNotFound) {
+				return err
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+// useContentMD5 gives a bulk delete the one checksum that every store takes, in
+// place of the SDK's CRC-32.
+func useContentMD5(stack *middleware.Stack) error {
+	if _, err := stack.Finalize.Remove("AWSChecksum:ComputeInputPayloadChecksum"); err != nil {
+		return err
+	}
+	return smithyhttp.AddContentChecksumMiddleware(stack)
+}

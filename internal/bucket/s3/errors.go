@@ -1,0 +1,106 @@
+package s3
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+
+	"github.com/aws/smithy-go"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"virga/internal/bucket"
+)
+
+// explained carries one of our own errors through the SDK.
+type explained struct{ error }
+
+// reply is what the store said of a failed request. Without one, status is zero.
+type reply struct {
+	status        int
+	code, message string
+	region        string // the bucket's, if the store named it
+}
+
+func replyOf(err error) (r reply) {
+	if failure, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && failure.Response != nil && failure.Response.Response != nil {
+		r.status = failure.HTTPStatusCode()
+		r.region = failure.Response.Header.Get("X-Amz-Bucket-Region")
+	}
+	if failure, ok := errors.AsType[smithy.APIError](err); ok {
+		r.code, r.message = failure.ErrorCode(), failure.ErrorMessage()
+	}
+	return r
+}
+
+func (r reply) String() string {
+	return bucket.OneLine(fmt.Sprintf("HTTP %d %s: %s", r.status, r.code, r.message))
+}
+
+// isLasting reports whether the same request would get the same reply.
+func (r reply) isLasting() bool {
+	switch r.code {
+	case "RequestTimeout", "SlowDown", "IncompleteBody", "BadDigest", "XAmzContentChecksumMismatch":
+		return false
+	}
+	switch r.status {
+	case http.StatusRequestTimeout, http.StatusConflict, http.StatusTooManyRequests, http.StatusTemporaryRedirect:
+		return false
+	}
+	return r.status == http.StatusNotImplemented || (r.status >= 300 && r.status < 500)
+}
+
+// explain turns the SDK's error into package bucket's terms, on one line.
+func (s *store) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	if own, ok := errors.AsType[explained](err); ok {
+		return own.error
+	}
+	if r := replyOf(err); r.status >= 300 || r.code != "" {
+		return s.explainReply(r)
+	}
+	if lookup, ok := errors.AsType[*net.DNSError](err); ok && s.virtualHost && lookup.IsNotFound {
+		return fmt.Errorf("%w (most stores need use_path_style=true)", bucket.ExplainNetwork(err))
+	}
+	return bucket.ExplainNetwork(err)
+}
+
+func (s *store) explainReply(r reply) error {
+	switch r.code {
+	case "NoSuchKey":
+		return bucket.ErrNotFound
+	case "NoSuchBucket":
+		return bucket.Refusef("bucket %s does not exist: check its name, or add create_bucket=true to the URL", s.name)
+	case "InvalidBucketName":
+		return bucket.Refusef("%s is not a valid bucket name: use 3 to 63 lower-case letters, digits and dashes", s.name)
+	case "InvalidAccessKeyId":
+		return bucket.Refusef("the store does not know the access key (%s): check AWS_ACCESS_KEY_ID or the profile", r.code)
+	case "SignatureDoesNotMatch":
+		return bucket.Refusef("the secret key is wrong (%s): check AWS_SECRET_ACCESS_KEY or the profile", r.code)
+	case "ExpiredToken", "InvalidToken", "InvalidTokenId", "TokenRefreshRequired":
+		return bucket.Refusef("the session token is not valid (%s): renew AWS_SESSION_TOKEN or the profile's login", r.code)
+	case "RequestTimeTooSkewed":
+		return bucket.Refusef("this machine's clock is too far from the store's (%s): set the clock", r.code)
+	case "PermanentRedirect", "AuthorizationHeaderMalformed", "IllegalLocationConstraintException", "InvalidRegion":
+		if r.region != "" && r.region != s.region {
+			return bucket.Refusef("the bucket is not in region %s: put region=%s in the URL", s.region, bucket.OneLine(r.region))
+		}
+		return bucket.Refusef("the store does not accept region %s (%s): put the bucket's region=NAME in the URL", s.region, r)
+	}
+	switch {
+	case r.status == http.StatusForbidden || r.code == "AccessDenied":
+		return fmt.Errorf("%w (%s)", bucket.ErrDenied, r)
+	case r.isLasting():
+		return bucket.Refusef("the store refuses the request (%s): check that the endpoint is an S3 API, its http or https, and use_path_style", r)
+	}
+	return errors.New(r.String())
+}
+
+// lacksChecksum reports whether the store turned down the x-amz-checksum header
+// itself, and not the bytes under it.
+func (r reply) lacksChecksum() bool {
+	return r.isLasting() && (r.status == http.StatusNotImplemented || strings.Contains(strings.ToLower(r.message), "checksum"))
+}

@@ -1,0 +1,162 @@
+// Package s3 is the bucket driver for Amazon S3 and the stores that speak its
+// protocol. No other package touches the AWS SDK.
+package s3
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"sync/atomic"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+	"github.com/aws/smithy-go/logging"
+
+	"virga/internal/bucket"
+)
+
+const (
+	// defaultRegion is what other stores expect, and where S3 takes no location.
+	defaultRegion = "us-east-1"
+	// credentialsMargin renews credentials before a request can outlive them.
+	credentialsMargin = 2 * time.Minute
+)
+
+type store struct {
+	client    *s3.Client
+	transport *http.Transport
+	name      string
+	region    string
+	// virtualHost is set where the bucket's name goes before a custom endpoint's.
+	virtualHost bool
+
+	// mayCreate holds until the bucket is first seen: one that vanishes later
+	// took data with it, and is not quietly made again.
+	mayCreate atomic.Bool
+	// What the store has turned out to lack.
+	noCRC, noBulkDelete atomic.Bool
+}
+
+// Open is the [bucket.Driver] for s3://NAME.
+func Open(ctx context.Context, location *url.URL) (bucket.Bucket, error) {
+	name, parameters, err := bucket.ParseRemote(location, "region", "endpoint", "use_path_style", "create_bucket")
+	if err != nil {
+		return nil, err
+	}
+	region, regionErr := parameters.Name("region")
+	endpoint, endpointErr := parameters.Endpoint()
+	pathStyle, styleErr := parameters.Bool("use_path_style")
+	create, createErr := parameters.Bool("create_bucket")
+	if err := cmp.Or(regionErr, endpointErr, styleErr, createErr); err != nil {
+		return nil, err
+	}
+
+	settings, err := config.LoadDefaultConfig(ctx,
+		config.WithRegion(region),
+		config.WithLogger(logging.Nop{}),
+		config.WithHTTPClient(awshttp.NewBuildableClient()),
+		config.WithCredentialsCacheOptions(func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = credentialsMargin }))
+	if err != nil {
+		return nil, fmt.Errorf("%s: correct the AWS_ variables or the files in ~/.aws", bucket.OneLine(err.Error()))
+	}
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment}
+	if configured, ok := settings.HTTPClient.(*awshttp.BuildableClient); ok {
+		transport = configured.GetTransport() // a copy, with AWS_CA_BUNDLE
+	}
+	bucket.TuneTransport(transport)
+
+	s := &store{name: name, transport: transport}
+	s.mayCreate.Store(create)
+	s.client = s3.NewFromConfig(settings, func(o *s3.Options) {
+		if endpoint != "" {
+			o.BaseEndpoint = &endpoint
+		}
+		if o.BaseEndpoint != nil {
+			o.Region = cmp.Or(o.Region, defaultRegion)
+			s.virtualHost = !pathStyle
+		}
+		s.region = o.Region
+		o.UsePathStyle = pathStyle
+		o.Credentials = &credentials{provider: o.Credentials}
+		o.HTTPClient = &http.Client{
+			Transport:     transport,
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		}
+		// bucket.Resilient retries, with no quota, and must see every attempt.
+		o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0
+		o.ContinueHeaderThresholdBytes = -1 // Expect: 100-continue costs a round trip
+		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
+		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
+	})
+	if s.region == "" {
+		return nil, errors.New("no region: add region=NAME to the URL or set AWS_REGION, or give another store's endpoint=http://host:port")
+	}
+	return s, nil
+}
+
+// prepare makes the bucket if it was asked to. That is part of the first calls,
+// not of Open, so that it is retried as they are.
+func (s *store) prepare(ctx context.Context) error {
+	if !s.mayCreate.Load() {
+		return nil
+	}
+	_, err := s.client.HeadBucket(ctx, &s3.HeadBucketInput{Bucket: &s.name})
+	switch failure := replyOf(err); {
+	case failure.status == http.StatusNotFound:
+		if err := s.create(ctx); err != nil {
+			return err
+		}
+	case failure.isLasting():
+		return nil // the reply to a HEAD has no words; the call itself will get some
+	case err != nil:
+		return s.explain(err)
+	}
+	s.mayCreate.Store(false)
+	return nil
+}
+
+func (s *store) create(ctx context.Context) error {
+	input := &s3.CreateBucketInput{Bucket: &s.name}
+	if s.region != defaultRegion {
+		input.CreateBucketConfiguration = &types.CreateBucketConfiguration{LocationConstraint: types.BucketLocationConstraint(s.region)}
+	}
+	_, err := s.client.CreateBucket(ctx, input)
+	switch failure := replyOf(err); failure.code {
+	case "BucketAlreadyOwnedByYou", "BucketAlreadyExists": // another node was quicker
+		return nil
+	case "AccessDenied":
+		return bucket.Refusef("bucket %s does not exist and may not be made (%s): make it, or grant s3:CreateBucket", s.name, failure)
+	}
+	return s.explain(err)
+}
+
+func (s *store) Close() error {
+	s.transport.CloseIdleConnections()
+	return nil
+}
+
+// credentials tells a machine that has none from a renewal that failed.
+type credentials struct {
+	provider aws.CredentialsProvider
+	found    atomic.Bool
+}
+
+func (c *credentials) Retrieve(ctx context.Context) (aws.Credentials, error) {
+	value, err := c.provider.Retrieve(ctx)
+	if err == nil {
+		c.found.Store(true)
+		return value, nil
+	}
+	message := bucket.OneLine(err.Error())
+	if c.found.Load() || ctx.Err() != nil {
+		return value, explained{fmt.Errorf("getting AWS credentials: %s", message)}
+	}
+	return value, explained{bucket.Refusef("no AWS credentials (%s): set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or give the machine a role", message)}
+}

@@ -1,0 +1,110 @@
+package s3
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"math"
+	"net/http"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+
+	"virga/internal/bucket"
+)
+
+func (s *store) Get(ctx context.Context, key string, position, length int64) ([]byte, error) {
+	if err := s.prepare(ctx); err != nil {
+		return nil, err
+	}
+	if length == 0 || position < 0 || length > math.MaxInt64-position {
+		return s.getNothing(ctx, key, position, length)
+	}
+	input := &s3.GetObjectInput{Bucket: &s.name, Key: &key}
+	if length > 0 {
+		input.Range = aws.String(fmt.Sprintf("bytes=%d-%d", position, position+length-1))
+	} else if position > 0 {
+		input.Range = aws.String(fmt.Sprintf("bytes=%d-", position))
+	}
+	output, err := s.client.GetObject(ctx, input)
+	if replyOf(err).status == http.StatusRequestedRangeNotSatisfiable {
+		return s.getNothing(ctx, key, position, length)
+	}
+	if err != nil {
+		return nil, s.explain(err)
+	}
+	defer func() { _ = output.Body.Close() }() // the bytes have been judged by then
+
+	first, size, err := placeOf(output)
+	if err != nil {
+		return nil, err
+	}
+	if length, err = bucket.Span(size, position, length); err != nil {
+		return nil, err
+	}
+	if first != position && length > 0 {
+		return nil, bucket.Refusef("the store sent bytes from %d when asked for those from %d: use a store that honours Range", first, position)
+	}
+	return bucket.ReadBody(output.Body, length)
+}
+
+// placeOf returns where a reply's bytes start, and the size of the whole object.
+func placeOf(output *s3.GetObjectOutput) (first, size int64, err error) {
+	if output.ContentRange == nil && output.ContentLength != nil {
+		return 0, *output.ContentLength, nil
+	}
+	var last int64
+	if _, err := fmt.Sscanf(aws.ToString(output.ContentRange), "bytes %d-%d/%d", &first, &last, &size); err != nil {
+		return 0, 0, bucket.Refusef("the reply does not give the object's size: check that the endpoint is an S3 API, and that no proxy rewrites its replies")
+	}
+	return first, size, nil
+}
+
+// getNothing answers for the spans that HTTP has no range for: those that are
+// empty, and those that lie outside the object.
+func (s *store) getNothing(ctx context.Context, key string, position, length int64) ([]byte, error) {
+	output, err := s.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &s.name, Key: &key})
+	if replyOf(err).status == http.StatusNotFound {
+		return nil, bucket.ErrNotFound
+	}
+	if err != nil {
+		return nil, s.explain(err)
+	}
+	if length, err = bucket.Span(aws.ToInt64(output.ContentLength), position, length); err != nil {
+		return nil, err
+	}
+	if length > 0 {
+		return nil, fmt.Errorf("the store turned down a range from byte %d, which the object has", position)
+	}
+	return []byte{}, nil
+}
+
+func (s *store) List(ctx context.Context, prefix string) iter.Seq2[bucket.Object, error] {
+	return s.ListAfter(ctx, prefix, "")
+}
+
+// ListAfter makes the store [bucket.Resumable].
+func (s *store) ListAfter(ctx context.Context, prefix, after string) iter.Seq2[bucket.Object, error] {
+	return func(yield func(bucket.Object, error) bool) {
+		if err := s.prepare(ctx); err != nil {
+			yield(bucket.Object{}, err)
+			return
+		}
+		input := &s3.ListObjectsV2Input{Bucket: &s.name, Prefix: &prefix}
+		if after != "" {
+			input.StartAfter = &after
+		}
+		for pages := s3.NewListObjectsV2Paginator(s.client, input); pages.HasMorePages(); {
+			page, err := pages.NextPage(ctx)
+			if err != nil {
+				yield(bucket.Object{}, s.explain(err))
+				return
+			}
+			for _, row := range page.Contents {
+				if !yield(bucket.Object{Key: aws.ToString(row.Key), Size: aws.ToInt64(row.Size)}, nil) {
+					return
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,97 @@
+package s3
+
+import (
+	"bytes"
+	"context"
+	"crypto/md5"
+	"encoding/base64"
+	"encoding/binary"
+	"hash/crc32"
+	"io/fs"
+	"net/http"
+	"sync"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+
+	"virga/internal/bucket"
+)
+
+func (s *store) Put(ctx context.Context, key string, body []byte) error {
+	return s.write(ctx, key, body, nil)
+}
+
+func (s *store) Create(ctx context.Context, key string, body []byte) error {
+	return s.write(ctx, key, body, aws.String("*"))
+}
+
+// write leaves the payload unsigned, since SHA-256 would be most of an upload's
+// cost. A checksum in a signed header has the store verify the bytes instead:
+// CRC-32C, or the slower Content-MD5 once the store has refused or ignored that.
+func (s *store) write(ctx context.Context, key string, body []byte, ifNoneMatch *string) error {
+	if err := s.prepare(ctx); err != nil {
+		return err
+	}
+	useCRC := !s.noCRC.Load()
+	output, err := s.upload(ctx, key, body, ifNoneMatch, useCRC)
+	if useCRC && replyOf(err).lacksChecksum() {
+		useCRC = false
+		output, err = s.upload(ctx, key, body, ifNoneMatch, useCRC)
+	}
+	if replyOf(err).status == http.StatusPreconditionFailed {
+		return bucket.ErrExists
+	}
+	if err == nil && (!useCRC || output.ChecksumCRC32C == nil) {
+		s.noCRC.Store(true)
+	}
+	return s.explain(err)
+}
+
+func (s *store) upload(ctx context.Context, key string, body []byte, ifNoneMatch *string, useCRC bool) (*s3.PutObjectOutput, error) {
+	reader := &loan{reader: bytes.NewReader(body)}
+	defer reader.end()
+	input := &s3.PutObjectInput{
+		Bucket: &s.name, Key: &key, IfNoneMatch: ifNoneMatch,
+		Body: reader, ContentLength: aws.Int64(int64(len(body))),
+	}
+	if useCRC {
+		sum := binary.BigEndian.AppendUint32(nil, crc32.Checksum(body, crc32.MakeTable(crc32.Castagnoli)))
+		input.ChecksumCRC32C = aws.String(base64.StdEncoding.EncodeToString(sum))
+	} else {
+		sum := md5.Sum(body)
+		input.ContentMD5 = aws.String(base64.StdEncoding.EncodeToString(sum[:]))
+	}
+	return s.client.PutObject(ctx, input, s3.WithAPIOptions(v4.SwapComputePayloadSHA256ForUnsignedPayloadMiddleware))
+}
+
+// loan lends the caller's bytes to net/http, which may go on reading a body
+// after its request has returned.
+type loan struct {
+	mu     sync.Mutex
+	reader *bytes.Reader // nil once ended
+}
+
+func (l *loan) Read(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.reader == nil {
+		return 0, fs.ErrClosed
+	}
+	return l.reader.Read(p)
+}
+
+func (l *loan) Seek(offset int64, whence int) (int64, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.reader == nil {
+		return 0, fs.ErrClosed
+	}
+	return l.reader.Seek(offset, whence)
+}
+
+func (l *loan) end() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.reader = nil
+}
