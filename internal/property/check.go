@@ -1,0 +1,147 @@
+package property
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/agnivade/levenshtein"
+
+	"virga/internal/fault"
+)
+
+const (
+	// maxValueBytes is the longest string that every version of the protocol can carry.
+	maxValueBytes = 1<<15 - 1
+	// maxEchoBytes bounds how much of a user's text an error repeats or searches for.
+	maxEchoBytes = 100
+)
+
+// CheckTopic validates a topic's overrides and returns them in canonical form.
+func CheckTopic(values map[string]string) (map[string]string, error) {
+	overrides, err := topics.check(values)
+	if err != nil {
+		return nil, err
+	}
+	return overrides, Defaults{}.topicConflict(overrides)
+}
+
+// CheckCluster validates cluster properties and returns them in canonical form.
+func CheckCluster(values map[string]string) (map[string]string, error) {
+	static, err := cluster.check(values)
+	if err != nil {
+		return nil, err
+	}
+	return static, Defaults{Static: static}.conflict()
+}
+
+func (t *table) check(values map[string]string) (map[string]string, error) {
+	canonical := make(map[string]string, len(values))
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		p, err := t.writable(name)
+		if err != nil {
+			return nil, err
+		}
+		v, err := p.canonical(name, values[name])
+		if err != nil {
+			return nil, err
+		}
+		if earlier, ok := canonical[p.name]; ok && earlier != v {
+			return nil, fault.InvalidConfig.Errorf("%s is given two values, one of them through an alias", p.name)
+		}
+		canonical[p.name] = v
+	}
+	return canonical, nil
+}
+
+// writable finds a property by its name or an alias.
+func (t *table) writable(name string) (*property, error) {
+	p := t.byName[name]
+	switch {
+	case p == nil:
+		return nil, fault.InvalidConfig.Errorf("unknown %s property %s; the nearest valid one is %q", t.noun, quote(name), t.suggest(name))
+	case p.readOnly:
+		return nil, fault.InvalidConfig.Errorf("%s is read-only", name)
+	}
+	return p, nil
+}
+
+// suggest prefers the counterpart of a name that belongs to the other table.
+func (t *table) suggest(name string) string {
+	for _, p := range topics.rows {
+		for _, s := range p.synonyms {
+			if t == cluster && topics.byName[name] == p {
+				return s.name
+			}
+			if t == topics && cluster.byName[name] == cluster.byName[s.name] {
+				return p.name
+			}
+		}
+	}
+	return nearest(name, t.names())
+}
+
+// canonical validates a value given under name, which may be an alias.
+func (p *property) canonical(name, given string) (string, error) {
+	v, err := given, error(nil)
+	switch in := p.alias(name).in; {
+	case len(given) > maxValueBytes:
+		err = fmt.Errorf("it is longer than %d bytes", maxValueBytes)
+	case !utf8.ValidString(given):
+		err = errors.New("it is not UTF-8")
+	case in != nil:
+		v, err = in(given)
+	}
+	if err == nil {
+		v, err = p.domain.parse(v)
+	}
+	if err != nil {
+		return "", fault.InvalidConfig.Errorf("invalid value %s for %s: %w", quote(given), name, err)
+	}
+	return v, nil
+}
+
+func (d Defaults) topicConflict(overrides map[string]string) error {
+	low, _ := d.resolve(topics.byName["min.compaction.lag.ms"], overrides)
+	high, _ := d.resolve(topics.byName["max.compaction.lag.ms"], overrides)
+	if integer(low) > integer(high) {
+		return fault.InvalidConfig.Errorf("min.compaction.lag.ms (%s) must not exceed max.compaction.lag.ms (%s)", low, high)
+	}
+	return nil
+}
+
+// conflict finds values that are each valid but do not work together.
+func (d Defaults) conflict() error {
+	switch c := d.Cluster(); {
+	case c.GroupMinSessionTimeout > c.GroupMaxSessionTimeout:
+		return fault.InvalidConfig.Errorf("group.min.session.timeout.ms (%d) must not exceed group.max.session.timeout.ms (%d)",
+			c.GroupMinSessionTimeout.Milliseconds(), c.GroupMaxSessionTimeout.Milliseconds())
+	case c.GroupConsumerHeartbeatInterval >= c.GroupConsumerSessionTimeout:
+		return fault.InvalidConfig.Errorf("group.consumer.heartbeat.interval.ms (%d) must be below group.consumer.session.timeout.ms (%d)",
+			c.GroupConsumerHeartbeatInterval.Milliseconds(), c.GroupConsumerSessionTimeout.Milliseconds())
+	}
+	return d.topicConflict(nil)
+}
+
+// nearest returns the first of the choices that is fewest edits from given.
+func nearest(given string, choices []string) string {
+	given = strings.ToLower(given[:min(len(given), maxEchoBytes)])
+	best, least := "", 0
+	for i, c := range choices {
+		if n := levenshtein.ComputeDistance(given, strings.ToLower(c)); i == 0 || n < least {
+			best, least = c, n
+		}
+	}
+	return best
+}
+
+func quote(s string) string {
+	if len(s) > maxEchoBytes {
+		return strconv.Quote(s[:maxEchoBytes]) + "…"
+	}
+	return strconv.Quote(s)
+}

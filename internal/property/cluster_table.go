@@ -1,0 +1,132 @@
+package property
+
+import "fmt"
+
+const maxInt = "2147483647"
+
+var cluster = newTable("cluster", append([]*property{
+	{
+		name: "auto.create.topics.enable", domain: boolean, fallback: "true", aliases: aliases("auto_create_topics_enabled"),
+		help: "Whether a client that asks about a missing topic creates it.",
+	},
+	{
+		name: "num.partitions", domain: atLeast(Int, 1), fallback: "1", aliases: aliases("default_topic_partitions"),
+		help: "The partitions of a new topic that names no count.",
+	},
+	{
+		name: "default.replication.factor", domain: between(Int, 1, largest(Short)), fallback: "1", aliases: aliases("default_topic_replications"),
+		help: "The replication factor of a new topic that names none, unless min.replication.factor is higher.",
+	},
+	{
+		name: "min.replication.factor", domain: atLeast(Short, 1), fallback: "1", aliases: aliases("minimum_topic_replications"),
+		help: "The lowest replication factor that a topic may be created with or altered to.",
+	},
+	{
+		name: "max.partitions", domain: atLeast(Long, 0), fallback: "100000",
+		help: "The most partitions that all topics together may have. Lowering it removes none.",
+	},
+	{
+		name: "delete.topic.enable", domain: boolean, fallback: "true", aliases: aliases("delete_topic_enable"),
+		help: "Whether topics may be deleted.",
+	},
+	{
+		name: "cloud_storage_enabled", domain: boolean, fallback: "true", readOnly: true,
+		help: "Always true: the cluster has a bucket.",
+	},
+	{
+		name: "producer.id.expiration.ms", domain: atLeast(Int, 1), fallback: "86400000",
+		help: "How long a partition remembers an idempotent producer that has gone quiet.",
+	},
+	{
+		name: "group.min.session.timeout.ms", domain: atLeast(Int, 0), fallback: "6000",
+		help: "The shortest session timeout that a member of a classic group may ask for.",
+	},
+	{
+		name: "group.max.session.timeout.ms", domain: atLeast(Int, 1), fallback: "1800000",
+		help: "The longest session timeout that a member of a classic group may ask for.",
+	},
+	{
+		name: "group.initial.rebalance.delay.ms", domain: atLeast(Int, 0), fallback: "3000",
+		help: "How long an empty classic group waits for more members after the first.",
+	},
+	{
+		name: "group.max.size", domain: atLeast(Int, 1), fallback: maxInt,
+		help: "The most members of a classic group.",
+	},
+	{
+		name: "group.consumer.session.timeout.ms", domain: atLeast(Int, 1), fallback: "45000",
+		help: "How long a member of a KIP-848 group may be silent before it is removed.",
+	},
+	{
+		name: "group.consumer.heartbeat.interval.ms", domain: atLeast(Int, 1), fallback: "5000",
+		help: "How often members of KIP-848 groups are told to send a heartbeat.",
+	},
+	{
+		name: "group.consumer.max.size", domain: atLeast(Int, 1), fallback: maxInt,
+		help: "The most members of a KIP-848 group.",
+	},
+	{
+		name: "offset.metadata.max.bytes", domain: atLeast(Int, 0), fallback: "4096",
+		help: "The most metadata that a committed offset may carry.",
+	},
+	{
+		name: "offsets.retention.minutes", domain: atLeast(Int, 1), fallback: "10080",
+		help: "How long committed offsets outlive the last member that used them.",
+	},
+	{
+		name: "offsets.retention.check.interval.ms", domain: atLeast(Long, 1), fallback: "600000",
+		help: "How often expired offsets are looked for.",
+	},
+}, topicDefaults(map[string][]alias{
+	"compression.type":           {logCompressionType},
+	"default.preferred.zones":    {leadersPreference("default_leaders_preference")},
+	"default.storage.mode":       aliases("default_redpanda_storage_mode"),
+	"default.write.caching":      aliases("write_caching_default"),
+	"log.cleanup.policy":         aliases("log_cleanup_policy"),
+	"log.message.timestamp.type": aliases("log_message_timestamp_type"),
+	"log.retention.bytes":        aliases("retention_bytes"),
+	"log.retention.ms":           aliases("log_retention_ms"),
+	"log.roll.ms":                aliases("log_segment_ms"),
+	"log.segment.bytes":          aliases("log_segment_size"),
+	"message.max.bytes":          aliases("kafka_batch_max_bytes"),
+})...))
+
+// topicDefaults derives a cluster property from each synonym of a topic property,
+// so that the two cannot disagree on what is valid or in force.
+func topicDefaults(aliasesOf map[string][]alias) []*property {
+	var rows []*property
+	for _, t := range topics.rows {
+		for i, s := range t.synonyms {
+			p := &property{
+				name: s.name, domain: t.domain, fallback: t.fallback, noEffect: t.noEffect, aliases: aliasesOf[s.name],
+				help: fmt.Sprintf("The %s of topics that set none.", t.name),
+			}
+			if len(t.synonyms) > 1 {
+				p.synonyms = t.synonyms
+			}
+			if i > 0 {
+				p.help = fmt.Sprintf("As %s, which wins over it, in a longer unit.", t.synonyms[i-1].name)
+			}
+			if s.unitMs != 0 {
+				p.domain, p.fallback = inUnit(t, s.unitMs)
+			}
+			// Where Kafka takes a default in several units, only the longest has a value.
+			if i < len(t.synonyms)-1 || s.name == "log.flush.interval.ms" {
+				p.nullable, p.fallback = true, ""
+			}
+			rows = append(rows, p)
+		}
+	}
+	return rows
+}
+
+// inUnit restates the domain and fallback of a property in milliseconds.
+func inUnit(p *property, unitMs int64) (domain, string) {
+	low := int64(-1)
+	for ; low < 1; low++ {
+		if _, err := p.domain.parse(fmt.Sprint(low)); err == nil {
+			break
+		}
+	}
+	return atLeast(Int, low), fmt.Sprint(integer(p.fallback) / unitMs)
+}

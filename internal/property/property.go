@@ -1,0 +1,93 @@
+// Package property holds the one table of topic and cluster properties, and the
+// rules for checking, altering, resolving and describing them. It does no I/O.
+//
+// A topic's value is the first of: its override, the cluster default set through
+// the API, the one set at start-up, and the table's. Stored maps hold canonical
+// keys and values only; aliases are translated on the way in.
+package property
+
+import (
+	"maps"
+	"slices"
+)
+
+// property is a row of the table.
+type property struct {
+	name   string
+	domain domain
+	// fallback is the value when nothing is set.
+	fallback string
+	// nullable properties have no fallback: unset, they have no value at all.
+	nullable bool
+	help     string
+	// noEffect says why the value is only stored. It is empty for one in force.
+	noEffect string
+	readOnly bool
+	aliases  []alias
+	// synonyms name the cluster properties that stand in, strongest first.
+	synonyms []synonym
+}
+
+// synonym is a cluster property that supplies another property's value.
+type synonym struct {
+	name string
+	// unitMs is the length of its unit, if that is longer than a millisecond.
+	unitMs int64
+}
+
+// alias is another product's name for a property.
+type alias struct {
+	name string
+	// in and out translate values, where the two are spelled differently.
+	in  func(string) (string, error)
+	out func(string) string
+}
+
+// table holds the properties of one kind of resource.
+type table struct {
+	noun string
+	rows []*property
+	// byName has an entry for each name and each alias.
+	byName map[string]*property
+}
+
+func newTable(noun string, rows []*property) *table {
+	t := &table{noun: noun, rows: rows, byName: make(map[string]*property)}
+	for _, p := range rows {
+		t.byName[p.name] = p
+		for _, a := range p.aliases {
+			t.byName[a.name] = p
+		}
+	}
+	return t
+}
+
+func (t *table) names() []string { return slices.Sorted(maps.Keys(t.byName)) }
+
+// alias returns the alias of this name, or one that translates nothing.
+func (p *property) alias(name string) alias {
+	for _, a := range p.aliases {
+		if a.name == name {
+			return a
+		}
+	}
+	return alias{name: name}
+}
+
+// documentation is the help text, with a warning if the value does nothing.
+func (p *property) documentation() string {
+	if p.noEffect == "" {
+		return p.help
+	}
+	return p.help + " No effect: " + p.noEffect + "."
+}
+
+func aliases(names ...string) []alias {
+	all := make([]alias, len(names))
+	for i, name := range names {
+		all[i].name = name
+	}
+	return all
+}
+
+func defaultsTo(name string) []synonym { return []synonym{{name: name}} }

@@ -1,0 +1,53 @@
+package property
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+)
+
+// The aliases below are those whose values Redpanda also spells differently.
+
+var cloudTopicEnabled = alias{
+	name: "redpanda.cloud_topic.enabled",
+	in: func(v string) (string, error) {
+		v, err := boolean.parse(v)
+		if v == "false" {
+			return "", errors.New(`this version keeps records only in the bucket; use "true"`)
+		}
+		return "cloud", err
+	},
+	out: func(v string) string { return strconv.FormatBool(v == "cloud") },
+}
+
+var logCompressionType = alias{
+	name: "log_compression_type",
+	in: func(v string) (string, error) {
+		if strings.TrimSpace(v) == "none" {
+			return "uncompressed", nil
+		}
+		return v, nil
+	},
+}
+
+func leadersPreference(name string) alias {
+	return alias{
+		name: name,
+		in: func(v string) (string, error) {
+			v = strings.TrimSpace(v)
+			if v == "none" {
+				return "", nil
+			}
+			if zones, ok := strings.CutPrefix(v, "racks:"); ok && zones != "" {
+				return zones, nil
+			}
+			return "", errors.New(`it must be "none" or a list such as "racks:a,b"`)
+		},
+		out: func(v string) string {
+			if v == "" {
+				return "none"
+			}
+			return "racks:" + v
+		},
+	}
+}

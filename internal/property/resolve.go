@@ -1,0 +1,89 @@
+package property
+
+import (
+	"iter"
+	"strconv"
+)
+
+// Defaults are the cluster properties that have been set, by canonical key.
+// The zero value gives the table's defaults.
+type Defaults struct {
+	// Static holds what this node was started with.
+	Static map[string]string
+	// Dynamic holds what was set through the API. It wins.
+	Dynamic map[string]string
+}
+
+// Source says who set a value. The numbers are those of the Kafka protocol.
+type Source int8
+
+// The sources, strongest first.
+const (
+	FromTopic   Source = 1
+	FromDynamic Source = 3
+	FromStatic  Source = 4
+	FromTable   Source = 5
+)
+
+// Setting is a value that someone gave to a property, or the table's.
+type Setting struct {
+	Name   string
+	Value  string
+	Source Source
+}
+
+// settings yields the values of one cluster property, strongest first. A stored
+// value that is not valid, as another version may leave, counts as not set.
+func (d Defaults) settings(p *property) iter.Seq[Setting] {
+	return func(yield func(Setting) bool) {
+		if v, ok := p.storedIn(d.Dynamic); ok && !yield(Setting{p.name, v, FromDynamic}) {
+			return
+		}
+		if v, ok := p.storedIn(d.Static); ok && !yield(Setting{p.name, v, FromStatic}) {
+			return
+		}
+		if !p.nullable {
+			yield(Setting{p.name, p.fallback, FromTable})
+		}
+	}
+}
+
+func (p *property) storedIn(values map[string]string) (string, bool) {
+	v, ok := values[p.name]
+	if !ok {
+		return "", false
+	}
+	v, err := p.domain.parse(v)
+	return v, err == nil
+}
+
+// clusterValue returns the value of a cluster property that is not nullable.
+func (d Defaults) clusterValue(name string) string {
+	for s := range d.settings(cluster.byName[name]) {
+		return s.Value
+	}
+	return ""
+}
+
+// resolve returns the value that a topic with these overrides has.
+func (d Defaults) resolve(p *property, overrides map[string]string) (string, Source) {
+	if v, ok := p.storedIn(overrides); ok {
+		return v, FromTopic
+	}
+	for _, syn := range p.synonyms {
+		for s := range d.settings(cluster.byName[syn.name]) {
+			if syn.unitMs == 0 {
+				return s.Value, s.Source
+			}
+			// -1 means "no limit" in every unit.
+			return strconv.FormatInt(max(integer(s.Value)*syn.unitMs, -1), 10), s.Source
+		}
+	}
+	return p.fallback, FromTable
+}
+
+// integer reads a number that its domain has already accepted.
+func integer(canonical string) int64 {
+	n, _ := strconv.ParseInt(canonical, 10, 64)
+	return n
+}

@@ -1,0 +1,214 @@
+package property
+
+// Why a property has no effect. When a feature arrives, its reason goes.
+const (
+	noRetention  = "this version removes records only on DeleteRecords and DeleteTopics"
+	noCompaction = "this version does not compact"
+	noMerging    = "this version does not merge segments, and all topics share the ones it writes"
+	noDisks      = "every write is durable in the bucket before it is acknowledged, and no copy is kept on a broker's disk"
+	noFiles      = "partitions have no log or index files of their own"
+	noReplicas   = "brokers do not copy records from one another"
+	noTiering    = "records are in the bucket from the start"
+)
+
+const (
+	maxLong  = "9223372036854775807"
+	minuteMs = 60_000
+	hourMs   = 60 * minuteMs
+)
+
+// ReplicationFactor is the topic property that mirrors, and alters, the factor
+// that a topic was created with.
+const ReplicationFactor = "replication.factor"
+
+var topics = newTable("topic", []*property{
+	{
+		name: "cleanup.policy", domain: cleanupPolicy, fallback: "delete", synonyms: defaultsTo("log.cleanup.policy"),
+		help: "With compact, every record needs a key. DeleteRecords needs delete. This version neither compacts nor expires records by itself.",
+	},
+	{
+		name: "compression.type", domain: oneOf("producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"),
+		fallback: "producer", synonyms: defaultsTo("compression.type"),
+		help: "The codec of stored batches. Any value but producer recompresses those that arrive in another.",
+	},
+	{
+		name: "compression.gzip.level", domain: gzipLevel, fallback: "-1", synonyms: defaultsTo("compression.gzip.level"),
+		help: "The level for recompressing to gzip; -1 is the codec's own default.",
+	},
+	{
+		name: "compression.lz4.level", domain: between(Int, 1, 17), fallback: "9", synonyms: defaultsTo("compression.lz4.level"),
+		help: "The level for recompressing to lz4.",
+	},
+	{
+		name: "compression.zstd.level", domain: between(Int, -131072, 22), fallback: "3", synonyms: defaultsTo("compression.zstd.level"),
+		help: "The level for recompressing to zstd.",
+	},
+	{
+		name: "description", domain: text,
+		help: "Free text about the topic, for people and catalogues.",
+	},
+	{
+		name: "max.message.bytes", domain: atLeast(Int, 0), fallback: "1048588", synonyms: defaultsTo("message.max.bytes"),
+		help: "The largest batch accepted, after compression. A batch over 64 MiB is refused whatever the value.",
+	},
+	{
+		name: "message.timestamp.type", domain: oneOf("CreateTime", "LogAppendTime"), fallback: "CreateTime",
+		synonyms: defaultsTo("log.message.timestamp.type"),
+		help:     "Whether records keep the producer's timestamp or take the broker's.",
+	},
+	{
+		name: "message.timestamp.before.max.ms", domain: atLeast(Long, 0), fallback: maxLong,
+		synonyms: defaultsTo("log.message.timestamp.before.max.ms"),
+		help:     "How far a CreateTime timestamp may lie behind the broker's clock.",
+	},
+	{
+		name: "message.timestamp.after.max.ms", domain: atLeast(Long, 0), fallback: "3600000",
+		synonyms: defaultsTo("log.message.timestamp.after.max.ms"),
+		help:     "How far a CreateTime timestamp may lie ahead of the broker's clock.",
+	},
+	{
+		name: "preferred.zones", domain: words, synonyms: defaultsTo("default.preferred.zones"),
+		aliases: []alias{leadersPreference("redpanda.leaders.preference")},
+		help:    "The zones whose gateways are named to clients that give no zone of their own.",
+	},
+	{
+		name: ReplicationFactor, domain: atLeast(Short, 1), fallback: "1",
+		help: "The length of each partition's replica list, where there are that many brokers. The bucket, not this, makes records durable.",
+	},
+	{
+		name: "storage.mode", domain: storageMode, fallback: "cloud", synonyms: defaultsTo("default.storage.mode"),
+		aliases: []alias{{name: "redpanda.storage.mode"}, cloudTopicEnabled},
+		help:    "Where records are kept. With cloud, they are in the bucket before they are acknowledged.",
+	},
+	{
+		name: "tags", domain: words,
+		help: "Labels for the topic, such as team=payments,pii.",
+	},
+
+	{
+		name: "retention.ms", domain: atLeast(Long, -1), fallback: "604800000", noEffect: noRetention,
+		synonyms: []synonym{{name: "log.retention.ms"}, {"log.retention.minutes", minuteMs}, {"log.retention.hours", hourMs}},
+		help:     "How long records are kept; -1 is for ever.",
+	},
+	{
+		name: "retention.bytes", domain: anyLong, fallback: "-1", noEffect: noRetention, synonyms: defaultsTo("log.retention.bytes"),
+		help: "How much a partition keeps; -1 is no limit.",
+	},
+	{
+		name: "delete.retention.ms", domain: atLeast(Long, 0), fallback: "86400000", noEffect: noCompaction,
+		synonyms: defaultsTo("log.cleaner.delete.retention.ms"),
+		help:     "How long a tombstone outlives compaction.",
+	},
+	{
+		name: "min.cleanable.dirty.ratio", domain: ratio, fallback: "0.5", noEffect: noCompaction,
+		synonyms: defaultsTo("log.cleaner.min.cleanable.ratio"),
+		help:     "The uncompacted share of a partition at which compaction starts.",
+	},
+	{
+		name: "min.compaction.lag.ms", domain: atLeast(Long, 0), fallback: "0", noEffect: noCompaction,
+		synonyms: defaultsTo("log.cleaner.min.compaction.lag.ms"),
+		help:     "The age below which a record is safe from compaction.",
+	},
+	{
+		name: "max.compaction.lag.ms", domain: atLeast(Long, 1), fallback: maxLong, noEffect: noCompaction,
+		synonyms: defaultsTo("log.cleaner.max.compaction.lag.ms"),
+		help:     "The age at which a record is due for compaction, whatever the dirty ratio.",
+	},
+	{
+		name: "segment.bytes", domain: atLeast(Int, 1<<20), fallback: "1073741824", noEffect: noMerging, synonyms: defaultsTo("log.segment.bytes"),
+		help: "The most bytes of a partition that are stored, and removed, as one piece.",
+	},
+	{
+		name: "segment.ms", domain: atLeast(Long, 1), fallback: "604800000", noEffect: noMerging,
+		synonyms: []synonym{{name: "log.roll.ms"}, {"log.roll.hours", hourMs}},
+		help:     "The longest stretch of a partition that is stored, and removed, as one piece.",
+	},
+	{
+		name: "min.insync.replicas", domain: atLeast(Int, 1), fallback: "1", noEffect: noDisks, synonyms: defaultsTo("min.insync.replicas"),
+		help: "How many disks must hold a write.",
+	},
+	{
+		name: "write.caching", domain: boolean, fallback: "false", noEffect: noDisks, synonyms: defaultsTo("default.write.caching"),
+		help: "Whether a write is acknowledged before disks have synced it.",
+	},
+	{
+		name: "flush.messages", domain: atLeast(Long, 1), fallback: maxLong, noEffect: noDisks, synonyms: defaultsTo("log.flush.interval.messages"),
+		help: "How many records may wait for a disk sync.",
+	},
+	{
+		name: "flush.ms", domain: atLeast(Long, 0), fallback: maxLong, noEffect: noDisks, synonyms: defaultsTo("log.flush.interval.ms"),
+		help: "How long a record may wait for a disk sync.",
+	},
+	{
+		name: "local.retention.bytes", domain: atLeast(Long, -2), fallback: "-2", noEffect: noDisks, synonyms: defaultsTo("log.local.retention.bytes"),
+		help: "How much of a partition stays on disk once uploaded; -2 follows retention.bytes.",
+	},
+	{
+		name: "local.retention.ms", domain: atLeast(Long, -2), fallback: "-2", noEffect: noDisks, synonyms: defaultsTo("log.local.retention.ms"),
+		help: "How long records stay on disk once uploaded; -2 follows retention.ms.",
+	},
+	{
+		name: "max.decompressed.message.bytes", domain: between(Int, 1, 2147483639), fallback: "2147483639",
+		noEffect: "decompression is bounded for each batch, not for each record", synonyms: defaultsTo("max.decompressed.message.bytes"),
+		help: "The largest record accepted inside a compressed batch.",
+	},
+
+	{
+		name: "remote.storage.enable", domain: boolean, fallback: "false", noEffect: noTiering,
+		help: "Kafka's switch for copying closed log files to an object store.",
+	},
+	{
+		name: "remote.log.copy.disable", domain: boolean, fallback: "false", noEffect: noTiering,
+		help: "Kafka's switch for pausing those copies.",
+	},
+	{
+		name: "remote.log.delete.on.disable", domain: boolean, fallback: "false", noEffect: noTiering,
+		help: "Whether Kafka removes those copies when tiering is turned off.",
+	},
+	{
+		name: "remote.copy.lag.bytes", domain: atLeast(Long, -1), fallback: "-1", noEffect: noTiering, synonyms: defaultsTo("log.remote.copy.lag.bytes"),
+		help: "How much newer data Kafka waits for before it uploads a log file.",
+	},
+	{
+		name: "remote.copy.lag.ms", domain: atLeast(Long, -1), fallback: "0", noEffect: noTiering, synonyms: defaultsTo("log.remote.copy.lag.ms"),
+		help: "How long Kafka waits before it uploads a log file.",
+	},
+	{
+		name: "file.delete.delay.ms", domain: atLeast(Long, 0), fallback: "60000", noEffect: noFiles, synonyms: defaultsTo("log.segment.delete.delay.ms"),
+		help: "How long Kafka keeps a log file that it has dropped.",
+	},
+	{
+		name: "index.interval.bytes", domain: atLeast(Int, 0), fallback: "4096", noEffect: noFiles, synonyms: defaultsTo("log.index.interval.bytes"),
+		help: "The distance between entries of Kafka's offset index.",
+	},
+	{
+		name: "preallocate", domain: boolean, fallback: "false", noEffect: noFiles, synonyms: defaultsTo("log.preallocate"),
+		help: "Whether Kafka reserves disk space for a new log file.",
+	},
+	{
+		name: "segment.index.bytes", domain: atLeast(Int, 4), fallback: "10485760", noEffect: noFiles, synonyms: defaultsTo("log.index.size.max.bytes"),
+		help: "The size of Kafka's index files.",
+	},
+	{
+		name: "segment.jitter.ms", domain: atLeast(Long, 0), fallback: "0", noEffect: noFiles,
+		synonyms: []synonym{{name: "log.roll.jitter.ms"}, {"log.roll.jitter.hours", hourMs}},
+		help:     "The random spread in when Kafka starts new log files.",
+	},
+	{
+		name: "follower.replication.throttled.replicas", domain: throttledReplicas, noEffect: noReplicas,
+		help: "The replicas that Kafka slows down as they fetch.",
+	},
+	{
+		name: "leader.replication.throttled.replicas", domain: throttledReplicas, noEffect: noReplicas,
+		help: "The replicas that Kafka slows down as they serve followers.",
+	},
+	{
+		name: "unclean.leader.election.enable", domain: boolean, fallback: "false", synonyms: defaultsTo("unclean.leader.election.enable"),
+		noEffect: "partitions have no leader to elect, and no replica can fall behind",
+		help:     "Whether Kafka may elect a replica that lacks acknowledged records.",
+	},
+	{
+		name: "errors.deadletterqueue.group.enable", domain: boolean, fallback: "false", noEffect: "there are no share groups",
+		help: "Whether share groups may park undeliverable records in the topic.",
+	},
+})

@@ -1,0 +1,106 @@
+package property
+
+import (
+	"math"
+	"slices"
+	"time"
+)
+
+// Cluster holds the cluster properties that are in force.
+type Cluster struct {
+	AutoCreateTopics  bool
+	DeleteTopicEnable bool
+	NumPartitions     int32
+	// DefaultReplicationFactor is never below MinReplicationFactor.
+	DefaultReplicationFactor int16
+	MinReplicationFactor     int16
+	MaxPartitions            int64
+
+	GroupMinSessionTimeout         time.Duration
+	GroupMaxSessionTimeout         time.Duration
+	GroupInitialRebalanceDelay     time.Duration
+	GroupMaxSize                   int
+	GroupConsumerSessionTimeout    time.Duration
+	GroupConsumerHeartbeatInterval time.Duration
+	GroupConsumerMaxSize           int
+
+	OffsetMetadataMaxBytes        int
+	OffsetsRetention              time.Duration
+	OffsetsRetentionCheckInterval time.Duration
+	ProducerIDExpiration          time.Duration
+}
+
+// Cluster returns the cluster's effective properties.
+func (d Defaults) Cluster() Cluster {
+	number := func(name string) int64 { return integer(d.clusterValue(name)) }
+	duration := func(name string, unit time.Duration) time.Duration {
+		return min(time.Duration(number(name)), longestDuration/unit) * unit
+	}
+	minFactor := int16(number("min.replication.factor"))
+	return Cluster{
+		AutoCreateTopics:         d.clusterValue("auto.create.topics.enable") == "true",
+		DeleteTopicEnable:        d.clusterValue("delete.topic.enable") == "true",
+		NumPartitions:            int32(number("num.partitions")),
+		DefaultReplicationFactor: max(int16(number("default.replication.factor")), minFactor),
+		MinReplicationFactor:     minFactor,
+		MaxPartitions:            number("max.partitions"),
+
+		GroupMinSessionTimeout:         duration("group.min.session.timeout.ms", time.Millisecond),
+		GroupMaxSessionTimeout:         duration("group.max.session.timeout.ms", time.Millisecond),
+		GroupInitialRebalanceDelay:     duration("group.initial.rebalance.delay.ms", time.Millisecond),
+		GroupMaxSize:                   int(number("group.max.size")),
+		GroupConsumerSessionTimeout:    duration("group.consumer.session.timeout.ms", time.Millisecond),
+		GroupConsumerHeartbeatInterval: duration("group.consumer.heartbeat.interval.ms", time.Millisecond),
+		GroupConsumerMaxSize:           int(number("group.consumer.max.size")),
+
+		OffsetMetadataMaxBytes:        int(number("offset.metadata.max.bytes")),
+		OffsetsRetention:              duration("offsets.retention.minutes", time.Minute),
+		OffsetsRetentionCheckInterval: duration("offsets.retention.check.interval.ms", time.Millisecond),
+		ProducerIDExpiration:          duration("producer.id.expiration.ms", time.Millisecond),
+	}
+}
+
+// longestDuration, 146 years, leaves room to add two durations without overflow.
+const longestDuration time.Duration = math.MaxInt64 / 2
+
+// Topic holds the topic properties that are in force.
+type Topic struct {
+	MaxMessageBytes int
+	// Compression is producer, uncompressed, gzip, snappy, lz4 or zstd.
+	Compression string
+	GzipLevel   int
+	LZ4Level    int
+	ZstdLevel   int
+
+	LogAppendTime        bool
+	TimestampBeforeMaxMs int64
+	TimestampAfterMaxMs  int64
+
+	// Compact and Delete are the items of cleanup.policy.
+	Compact bool
+	Delete  bool
+
+	PreferredZones []string
+}
+
+// Topic returns the effective properties of a topic with these overrides.
+func (d Defaults) Topic(overrides map[string]string) Topic {
+	value := func(name string) string {
+		v, _ := d.resolve(topics.byName[name], overrides)
+		return v
+	}
+	policy := items(value("cleanup.policy"))
+	return Topic{
+		MaxMessageBytes:      int(integer(value("max.message.bytes"))),
+		Compression:          value("compression.type"),
+		GzipLevel:            int(integer(value("compression.gzip.level"))),
+		LZ4Level:             int(integer(value("compression.lz4.level"))),
+		ZstdLevel:            int(integer(value("compression.zstd.level"))),
+		LogAppendTime:        value("message.timestamp.type") == "LogAppendTime",
+		TimestampBeforeMaxMs: integer(value("message.timestamp.before.max.ms")),
+		TimestampAfterMaxMs:  integer(value("message.timestamp.after.max.ms")),
+		Compact:              slices.Contains(policy, "compact"),
+		Delete:               slices.Contains(policy, "delete"),
+		PreferredZones:       items(value("preferred.zones")),
+	}
+}
