@@ -34,7 +34,7 @@ func main() {
 // run executes one command line and returns its exit status.
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root := rootCommand(stdout)
-	root.SetArgs(args)
+	root.SetArgs(joinNegativeValue(args))
 	root.SetIn(stdin)
 	root.SetErr(stderr)
 	err := root.ExecuteContext(ctx)
@@ -60,7 +60,7 @@ func rootCommand(stdout io.Writer) *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(serveCommand(), versionCommand())
+	root.AddCommand(serveCommand(), topicCommand(), groupCommand(), clusterCommand(), versionCommand())
 	// The completion commands keep the writer that is set when they are made.
 	root.SetOut(stdout)
 	root.InitDefaultCompletionCmd()

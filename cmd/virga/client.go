@@ -1,0 +1,129 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"virga/cmd/virga/internal/client"
+	"virga/cmd/virga/internal/display"
+)
+
+// completionTimeout keeps the Tab key from hanging on an absent cluster.
+const completionTimeout = 2 * time.Second
+
+// An invocation is one run of a client command.
+type invocation struct {
+	*client.Client // nil until connect
+	cmd            *cobra.Command
+	args           []string
+	options        *client.Options
+	json           bool
+}
+
+// A lister returns the names that a command's arguments may be.
+type lister func(context.Context, *client.Client) ([]string, error)
+
+// clientCommand gives cmd the flags of a client, and has it call do, which
+// checks its own flags before it connects. The shell completes from names.
+func clientCommand(cmd *cobra.Command, names lister, do func(context.Context, *invocation) error) *cobra.Command {
+	in := &invocation{cmd: cmd, options: new(client.Options)}
+	in.options.AddFlags(cmd.Flags())
+	cmd.Flags().BoolVar(&in.json, "json", false, "print JSON")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		in.args = args
+		defer in.disconnect()
+		return do(cmd.Context(), in)
+	}
+	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
+		defer cancel()
+		defer in.disconnect()
+		if names == nil || in.connect(ctx) != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		all, _ := names(ctx, in.Client) // a shell has nowhere to show an error
+		return slices.DeleteFunc(all, func(name string) bool {
+			return !strings.HasPrefix(name, prefix) || slices.Contains(args, name) || !safeInShell(name)
+		}), cobra.ShellCompDirectiveNoFileComp
+	}
+	return cmd
+}
+
+// safeInShell reports whether a name can go through a completion script, some
+// of which evaluate what they are given. A group may be named anything.
+func safeInShell(name string) bool {
+	return display.Text(name) == name && !strings.ContainsAny(name, "$`\\\"'!;&|<>(){}*?[]~# ")
+}
+
+func (in *invocation) connect(ctx context.Context) (err error) {
+	in.Client, err = in.options.Connect(ctx)
+	return err
+}
+
+func (in *invocation) disconnect() {
+	if in.Client != nil {
+		in.Close()
+	}
+}
+
+func (in *invocation) print(report display.Report) error {
+	return display.Write(in.cmd.OutOrStdout(), report, in.json)
+}
+
+// hint tells a person what the command waits for. Scripts are not told.
+func (in *invocation) hint(message string) {
+	if isTerminal(in.cmd.ErrOrStderr()) {
+		in.cmd.PrintErrln(message)
+	}
+}
+
+// askFirst gives cmd the flag that turns [invocation.confirm] off.
+func askFirst(cmd *cobra.Command) {
+	cmd.Flags().Bool("no-confirm", false, "do not ask first, as when standard input is not a terminal")
+}
+
+// confirm asks a person at a terminal before something that cannot be undone.
+func (in *invocation) confirm(ctx context.Context, question string) error {
+	stdin, ok := in.cmd.InOrStdin().(*os.File)
+	if skip, _ := in.cmd.Flags().GetBool("no-confirm"); skip || !ok || !isTerminal(stdin) {
+		return nil
+	}
+	in.cmd.PrintErr(display.Text(question), " [y/N] ")
+	answers := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(stdin).ReadString('\n')
+		answers <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case answer := <-answers:
+		if answer != "y" && answer != "yes" {
+			return errors.New("not confirmed; nothing was changed")
+		}
+		return nil
+	}
+}
+
+func isTerminal(stream io.Writer) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+// required returns an error that shows an example unless the flag was given.
+func required(cmd *cobra.Command, flag, example string) error {
+	if cmd.Flags().Changed(flag) {
+		return nil
+	}
+	return fmt.Errorf("--%s is required, as in --%s %s", flag, flag, example)
+}

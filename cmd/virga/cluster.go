@@ -1,0 +1,9 @@
+package main
+
+import "github.com/spf13/cobra"
+
+func clusterCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "cluster", Short: "Inspect and configure the cluster"}
+	cmd.AddCommand(clusterInfoCommand(), clusterConfigCommand(), clusterStatusCommand(), clusterDecommissionCommand())
+	return cmd
+}

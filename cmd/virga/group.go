@@ -1,0 +1,20 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"virga/cmd/virga/internal/client"
+)
+
+func groupCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "group", Short: "Inspect and move consumer groups"}
+	cmd.AddCommand(groupListCommand(), groupDescribeCommand(), groupSeekCommand(), groupDeleteCommand())
+	return cmd
+}
+
+func groupNames(ctx context.Context, c *client.Client) ([]string, error) {
+	groups, err := c.Admin.ListGroups(ctx)
+	return groups.Groups(), err
+}

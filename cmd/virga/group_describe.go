@@ -1,0 +1,53 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"virga/cmd/virga/internal/client"
+	"virga/cmd/virga/internal/display"
+)
+
+func groupDescribeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "describe GROUP...",
+		Short: "Show the state of groups, and their lag in each partition",
+		Example: `  virga group describe billing
+  virga group describe billing --json | jq '.[0].total_lag'`,
+		Args: cobra.MinimumNArgs(1),
+	}
+	return clientCommand(cmd, groupNames, func(ctx context.Context, in *invocation) error {
+		if err := in.connect(ctx); err != nil {
+			return err
+		}
+		var groups groupDescriptions
+		for _, name := range in.args {
+			group, err := in.Group(ctx, name)
+			if err != nil {
+				return err
+			}
+			groups = append(groups, group)
+		}
+		return in.print(groups)
+	})
+}
+
+type groupDescriptions []client.Group
+
+func (d groupDescriptions) Lay(page *display.Page) {
+	for _, group := range d {
+		page.Table()
+		page.Row("GROUP", group.Name)
+		page.Row("TYPE", group.Type)
+		page.Row("STATE", group.State)
+		page.Row("BALANCER", group.Balancer)
+		page.Row("MEMBERS", display.Int(len(group.Members)))
+		page.Row("TOTAL-LAG", display.Int(group.TotalLag))
+		page.Table("TOPIC", "PARTITION", "CURRENT-OFFSET", "LOG-START-OFFSET", "LOG-END-OFFSET", "LAG", "MEMBER-ID", "CLIENT-ID", "HOST")
+		for _, p := range group.Partitions {
+			page.Row(p.Topic, display.Int(p.Index), display.Int(p.Committed), display.Int(p.Start),
+				display.Int(p.End), display.Int(p.Lag), p.ID, p.ClientID, p.Host)
+		}
+	}
+}

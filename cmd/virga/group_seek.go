@@ -1,0 +1,83 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"virga/cmd/virga/internal/client"
+)
+
+func groupSeekCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "seek GROUP --to OFFSET",
+		Short: "Move the committed offsets of a group",
+		Long:  "Move the committed offsets of a group that has no members. OFFSET is one of:\n\n" + client.MarkHelp,
+		Example: `  virga group seek billing --to start
+  virga group seek billing --to @-1h --topics orders
+  virga group seek billing --to 42 --topics orders --partitions 3`,
+		Args: cobra.ExactArgs(1),
+	}
+	to := cmd.Flags().String("to", "", "the `OFFSET` to read next")
+	topics := cmd.Flags().StringSlice("topics", nil, "move in these `topics` (default those that the group has offsets in)")
+	only := cmd.Flags().Int32SliceP("partitions", "p", nil, "move only in these `partitions`")
+	return clientCommand(cmd, groupNames, func(ctx context.Context, in *invocation) error {
+		if err := required(cmd, "to", "start"); err != nil {
+			return err
+		}
+		mark, err := client.ParseMark(*to, time.Now())
+		if err != nil {
+			return err
+		}
+		if err := in.connect(ctx); err != nil {
+			return err
+		}
+		group := in.args[0]
+		prior, err := in.Commits(ctx, group)
+		if err != nil {
+			return client.GroupError(group, err)
+		}
+		if len(*topics) == 0 {
+			*topics = prior.TopicsSet().Topics()
+		}
+		if len(*topics) == 0 {
+			return fmt.Errorf("group %q has no committed offsets; to give it some, name its topics with --topics", group)
+		}
+		spans, err := in.Spans(ctx, *topics, *only)
+		if err != nil {
+			return err
+		}
+		targets, err := locateWithin(ctx, in.Client, mark, spans)
+		if err != nil {
+			return err
+		}
+		return seek(ctx, in, group, prior, targets)
+	})
+}
+
+func seek(ctx context.Context, in *invocation, group string, prior, targets kadm.Offsets) error {
+	responses, err := in.Admin.CommitOffsets(ctx, group, targets)
+	if err != nil {
+		return client.GroupError(group, err)
+	}
+	var report offsetMoves
+	for _, response := range responses.Sorted() {
+		if response.Err != nil {
+			continue
+		}
+		move := offsetMove{client.Partition{Topic: response.Topic, Index: response.Partition}, -1, response.At}
+		if commit, ok := prior.Lookup(response.Topic, response.Partition); ok {
+			move.Prior = commit.At
+		}
+		report = append(report, move)
+	}
+	failure := client.GroupError(group, responses.Error())
+	if len(report) == 0 {
+		return failure
+	}
+	return errors.Join(failure, in.print(report))
+}

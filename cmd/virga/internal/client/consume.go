@@ -1,0 +1,158 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// maxPollRecords bounds the records that are handled at once.
+const maxPollRecords = 1000
+
+// ConsumeConfig says what [Client.Consume] reads.
+type ConsumeConfig struct {
+	Topics     []string
+	Partitions []int32 // all if empty
+	Range
+	// Group, if set, needs all partitions and a range from Start or End on.
+	Group string
+	// Limit is the number of records to stop after, or zero.
+	Limit   int
+	Options []kgo.Opt
+}
+
+// Consume passes records to handle until the limit or the end of the range. If
+// there is neither, the end of ctx is not an error. A group commits the records
+// that were handled, and no others.
+func (c *Client) Consume(ctx context.Context, config ConsumeConfig, handle func([]*kgo.Record) error) error {
+	options, stops, err := c.plan(ctx, config)
+	if err != nil || stops != nil && len(stops) == 0 {
+		return err
+	}
+	kafka, err := c.Open(append(options, config.Options...)...)
+	if err != nil {
+		return err
+	}
+	defer kafka.Close()
+
+	err = poll(ctx, kafka, config.Limit, stops, handle)
+	if ctx.Err() != nil && errors.Is(err, ctx.Err()) && config.Limit == 0 && stops == nil {
+		err = nil
+	}
+	if config.Group != "" {
+		committing, cancel := context.WithTimeout(context.WithoutCancel(ctx), retryTimeout)
+		defer cancel()
+		if failure := kafka.CommitMarkedOffsets(committing); failure != nil {
+			err = errors.Join(err, fmt.Errorf("group %q will read the last records again, as its commit failed: %w", config.Group, failure))
+		}
+	}
+	return err
+}
+
+// plan returns the consumer's options and, if the range has an end, the offset
+// to stop before in each partition that has anything to read.
+func (c *Client) plan(ctx context.Context, config ConsumeConfig) ([]kgo.Opt, map[Partition]int64, error) {
+	spans, err := c.Spans(ctx, config.Topics, config.Partitions)
+	if err != nil {
+		return nil, nil, err
+	}
+	// A range may end with a transaction's marker, which must be seen to be passed.
+	options := []kgo.Opt{kgo.KeepControlRecords(), kgo.ConsumeResetOffset(kgo.NewOffset().AtStart())}
+	if config.Group != "" {
+		options = append(options, kgo.ConsumerGroup(config.Group), kgo.AutoCommitMarks(), kgo.ConsumeTopics(config.Topics...))
+		if config.From == End {
+			options = append(options, kgo.ConsumeStartOffset(kgo.NewOffset().AtEnd()))
+		}
+		return options, nil, nil
+	}
+	if config.Range == (Range{From: Start}) && len(config.Partitions) == 0 {
+		return append(options, kgo.ConsumeTopics(config.Topics...)), nil, nil // also follows new partitions
+	}
+
+	if len(spans) > 0 && !slices.ContainsFunc(spans, func(span Span) bool { return config.From.Check(span) == nil }) {
+		return nil, nil, config.From.Check(spans[0])
+	}
+	begins, err := c.Locate(ctx, config.From, spans)
+	if err != nil {
+		return nil, nil, err
+	}
+	var ends []int64
+	var stops map[Partition]int64
+	if config.Until != nil {
+		if ends, err = c.Locate(ctx, *config.Until, spans); err != nil {
+			return nil, nil, err
+		}
+		stops = make(map[Partition]int64)
+	}
+	offsets := make(map[string]map[int32]kgo.Offset)
+	for i, span := range spans {
+		if stops != nil {
+			if begins[i] >= ends[i] {
+				continue
+			}
+			stops[span.Partition] = ends[i]
+		}
+		if offsets[span.Topic] == nil {
+			offsets[span.Topic] = make(map[int32]kgo.Offset)
+		}
+		offsets[span.Topic][span.Index] = kgo.NewOffset().At(begins[i])
+	}
+	return append(options, kgo.ConsumePartitions(offsets)), stops, nil
+}
+
+func poll(ctx context.Context, kafka *kgo.Client, limit int, stops map[Partition]int64, handle func([]*kgo.Record) error) error {
+	var wanted []*kgo.Record
+	for count := 0; (limit == 0 || count < limit) && (stops == nil || len(stops) > 0); count += len(wanted) {
+		most := maxPollRecords
+		if limit > 0 {
+			most = min(most, limit-count)
+		}
+		fetches := kafka.PollRecords(ctx, most)
+		polled := fetches.Records()
+		wanted = wanted[:0]
+		for _, record := range polled {
+			if (stops == nil || advance(kafka, stops, record)) && !record.Attrs.IsControl() {
+				wanted = append(wanted, record)
+			}
+		}
+		if err := handle(wanted); err != nil {
+			return err
+		}
+		kafka.MarkCommitRecords(polled...)
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		for _, failed := range fetches.Errors() {
+			if _, rejoins := errors.AsType[*kgo.ErrGroupSession](failed.Err); rejoins && isTransient(failed.Err) {
+				continue
+			}
+			if failed.Topic == "" {
+				return failed.Err
+			}
+			return TopicError(failed.Topic, failed.Err)
+		}
+	}
+	return nil
+}
+
+// advance reports whether the record is in range, and retires its partition
+// once that is read to its stop.
+func advance(kafka *kgo.Client, stops map[Partition]int64, record *kgo.Record) bool {
+	partition := Partition{record.Topic, record.Partition}
+	stop, open := stops[partition]
+	if open && record.Offset+1 >= stop {
+		delete(stops, partition)
+		kafka.PauseFetchPartitions(map[string][]int32{record.Topic: {record.Partition}})
+	}
+	return open && record.Offset < stop
+}
+
+// isTransient reports whether joining the group again may succeed.
+func isTransient(err error) bool {
+	code, ok := errors.AsType[*kerr.Error](err)
+	return !ok || code.Retriable || slices.Contains([]*kerr.Error{kerr.UnknownMemberID, kerr.IllegalGeneration, kerr.RebalanceInProgress}, code)
+}

@@ -1,0 +1,168 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// Group is a consumer group under either of Kafka's group protocols.
+type Group struct {
+	Name        string           `json:"group"`
+	Type        string           `json:"type"`
+	State       string           `json:"state"`
+	Balancer    string           `json:"balancer"`
+	Coordinator int32            `json:"coordinator"`
+	Members     []Member         `json:"members"`
+	TotalLag    int64            `json:"total_lag"`
+	Partitions  []GroupPartition `json:"partitions"`
+}
+
+// Member is one consumer of a group.
+type Member struct {
+	ID       string `json:"member_id"`
+	ClientID string `json:"client_id"`
+	Host     string `json:"host"`
+	assigned kadm.TopicsSet
+}
+
+// GroupPartition is a group's progress in a partition. An unknown number is -1.
+type GroupPartition struct {
+	Partition
+	Committed int64 `json:"current_offset"`
+	Start     int64 `json:"log_start_offset"`
+	End       int64 `json:"log_end_offset"`
+	// Lag counts from the start if nothing is committed.
+	Lag int64 `json:"lag"`
+	Member
+}
+
+// GroupError says which group err is about. It returns nil for nil.
+func GroupError(group string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, kerr.GroupIDNotFound):
+		return fmt.Errorf("group %q does not exist (see \"virga group list\")", group)
+	case errors.Is(err, kerr.NonEmptyGroup), errors.Is(err, kerr.UnknownMemberID):
+		return fmt.Errorf("group %q has members; stop its consumers first", group)
+	}
+	return fmt.Errorf("group %q: %w", group, err)
+}
+
+// Group describes a group, with each partition that it has been assigned or has
+// committed an offset for.
+func (c *Client) Group(ctx context.Context, name string) (Group, error) {
+	group, ok := c.consumerGroup(ctx, name)
+	if !ok {
+		var err error
+		if group, err = c.classicGroup(ctx, name); err != nil {
+			return Group{}, GroupError(name, err)
+		}
+	}
+	return group, GroupError(name, c.addProgress(ctx, &group))
+}
+
+// consumerGroup fails for a classic group, and on a broker from before KIP-848.
+func (c *Client) consumerGroup(ctx context.Context, name string) (Group, bool) {
+	all, err := c.Admin.DescribeConsumerGroups(ctx, name)
+	described, ok := all[name]
+	if err != nil || !ok || described.Err != nil {
+		return Group{}, false
+	}
+	group := Group{
+		Name: name, Type: "consumer", State: described.State, Balancer: described.AssignorName,
+		Coordinator: described.Coordinator.NodeID, Members: []Member{},
+	}
+	for _, m := range described.Members {
+		group.Members = append(group.Members, Member{m.MemberID, m.ClientID, m.ClientHost, m.Assignment})
+	}
+	return group, true
+}
+
+func (c *Client) classicGroup(ctx context.Context, name string) (Group, error) {
+	all, err := c.Admin.DescribeGroups(ctx, name)
+	described, ok := all[name]
+	switch {
+	case err != nil:
+		return Group{}, err
+	case described.Err != nil:
+		return Group{}, Refusal(described.Err, described.ErrMessage)
+	case !ok || described.State == "Dead":
+		return Group{}, kerr.GroupIDNotFound
+	}
+	group := Group{
+		Name: name, Type: "classic", State: described.State, Balancer: described.Protocol,
+		Coordinator: described.Coordinator.NodeID, Members: []Member{},
+	}
+	for _, m := range described.Members {
+		member := Member{ID: m.MemberID, ClientID: m.ClientID, Host: m.ClientHost}
+		if assignment, ok := m.Assigned.AsConsumer(); ok {
+			for _, topic := range assignment.Topics {
+				member.assigned.Add(topic.Topic, topic.Partitions...)
+			}
+		}
+		group.Members = append(group.Members, member)
+	}
+	return group, nil
+}
+
+func (c *Client) addProgress(ctx context.Context, group *Group) error {
+	commits, err := c.Commits(ctx, group.Name)
+	if err != nil {
+		return err
+	}
+	partitions := commits.TopicsSet()
+	owners := make(map[Partition]Member)
+	for _, member := range group.Members {
+		member.assigned.Each(func(topic string, index int32) {
+			partitions.Add(topic, index)
+			owners[Partition{topic, index}] = member
+		})
+	}
+	group.Partitions = []GroupPartition{}
+	if len(partitions) == 0 {
+		return nil
+	}
+	starts, err := c.Admin.ListStartOffsets(ctx, partitions.Topics()...)
+	if err != nil {
+		return err
+	}
+	ends, err := c.Admin.ListEndOffsets(ctx, partitions.Topics()...)
+	if err != nil {
+		return err
+	}
+	partitions.Sorted().Each(func(topic string, index int32) {
+		p := Partition{topic, index}
+		row := GroupPartition{Partition: p, Committed: -1, Start: -1, End: -1, Lag: -1, Member: owners[p]}
+		if commit, ok := commits.Lookup(topic, index); ok {
+			row.Committed = commit.At
+		}
+		// A partition that is offline or deleted must not hide the others.
+		start, startErr := lookUp(starts, p)
+		end, endErr := lookUp(ends, p)
+		if startErr == nil && endErr == nil {
+			row.Start, row.End, row.Lag = start, end, end-start
+			if row.Committed >= 0 {
+				row.Lag = max(end-row.Committed, 0)
+			}
+			group.TotalLag += row.Lag
+		}
+		group.Partitions = append(group.Partitions, row)
+	})
+	return nil
+}
+
+// Commits returns a group's committed offsets; an unknown group has none.
+func (c *Client) Commits(ctx context.Context, group string) (kadm.Offsets, error) {
+	fetched, err := c.Admin.FetchOffsets(ctx, group)
+	if errors.Is(err, kerr.GroupIDNotFound) {
+		return kadm.Offsets{}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return fetched.Offsets(), fetched.Error()
+}

@@ -1,0 +1,98 @@
+package display
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+)
+
+// A Report is a command's result. Programs get it as JSON, by its field tags.
+type Report interface {
+	// Lay puts the report on a page for people.
+	Lay(page *Page)
+}
+
+// Write prints the report as JSON or as tables.
+func Write(w io.Writer, report Report, asJSON bool) error {
+	if asJSON {
+		encoder := json.NewEncoder(w)
+		encoder.SetEscapeHTML(false)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(report)
+	}
+	var page Page
+	report.Lay(&page)
+	_, err := w.Write(page.align())
+	return err
+}
+
+// A Page is a series of tables, each aligned on its own.
+type Page struct{ cells bytes.Buffer }
+
+// Table begins a table, under the headings if there are any.
+func (p *Page) Table(headings ...string) {
+	if p.cells.Len() > 0 {
+		p.cells.WriteByte('\n')
+	}
+	if len(headings) > 0 {
+		p.Row(headings...)
+	}
+}
+
+// Row adds a row. An empty cell shows as a dash, so that awk can count columns.
+func (p *Page) Row(cells ...string) {
+	for i, cell := range cells {
+		if i > 0 {
+			p.cells.WriteByte('\t')
+		}
+		if cell == "" {
+			cell = "-"
+		}
+		p.cells.WriteString(Text(cell))
+	}
+	p.cells.WriteByte('\n')
+}
+
+// Linef adds a line of prose.
+func (p *Page) Linef(format string, args ...any) { p.Row(fmt.Sprintf(format, args...)) }
+
+func (p *Page) align() []byte {
+	var aligned bytes.Buffer
+	columns := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
+	_, _ = columns.Write(p.cells.Bytes()) // a Buffer does not fail
+	_ = columns.Flush()
+	return aligned.Bytes()
+}
+
+type integer interface {
+	~int | ~int16 | ~int32 | ~int64
+}
+
+// Int returns a cell for n. Kafka's -1, for none, makes an empty one.
+func Int[N integer](n N) string {
+	if n < 0 {
+		return ""
+	}
+	return strconv.FormatInt(int64(n), 10)
+}
+
+// Ints returns one cell for all the numbers.
+func Ints[N integer](numbers []N) string {
+	cells := make([]string, len(numbers))
+	for i, n := range numbers {
+		cells[i] = Int(n)
+	}
+	return strings.Join(cells, ",")
+}
+
+// Count returns "1 record" or "2 records".
+func Count[N integer](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
