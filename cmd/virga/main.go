@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -41,11 +40,11 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	if err == nil {
 		return 0
 	}
-	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
-		err = errors.New("interrupted")
-	}
 	// errors.Join puts each cause on a line of its own.
 	line := strings.ReplaceAll(strings.TrimSpace(err.Error()), "\n", "; ")
+	if ctx.Err() != nil {
+		line = strings.ReplaceAll(line, context.Canceled.Error(), "interrupted")
+	}
 	_, _ = fmt.Fprintln(stderr, "virga:", display.Text(line))
 	return 1
 }
@@ -60,7 +59,7 @@ func rootCommand(stdout io.Writer) *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(serveCommand(), topicCommand(), groupCommand(), clusterCommand(), versionCommand())
+	root.AddCommand(serveCommand(), topicCommand(), groupCommand(), clusterCommand(), benchCommand(), versionCommand())
 	// The completion commands keep the writer that is set when they are made.
 	root.SetOut(stdout)
 	root.InitDefaultCompletionCmd()

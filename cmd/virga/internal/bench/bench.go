@@ -1,0 +1,134 @@
+// Package bench measures a Kafka cluster from outside, and checks that what it
+// timed was really stored and served.
+package bench
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/sync/errgroup"
+
+	"virga/cmd/virga/internal/client"
+)
+
+const (
+	// stallTimeout ends a run in which nothing moves.
+	stallTimeout = time.Minute
+	// topicTimeout bounds the wait for a new topic, and its deletion.
+	topicTimeout = 30 * time.Second
+	topicPoll    = 50 * time.Millisecond
+)
+
+type run struct {
+	Config
+	cluster  *client.Client
+	progress io.Writer
+	// before is what the partitions held when the run began.
+	before []client.Span
+	// began is what the times in records count from.
+	began time.Time
+}
+
+// Run measures the cluster, and writes a line a second to progress.
+func Run(ctx context.Context, cluster *client.Client, config Config, progress io.Writer) (result Result, err error) {
+	r := &run{Config: config, cluster: cluster, progress: progress, began: time.Now()}
+	if _, err := scrape(ctx, r.Metrics); err != nil {
+		return Result{}, err
+	}
+	if r.Topic == "" {
+		r.Topic = "virga-bench-" + strings.ToLower(rand.Text()[:10])
+		defer func() { err = errors.Join(err, r.deleteTopic(ctx)) }()
+	}
+	if err := r.openTopic(ctx); err != nil {
+		return Result{}, err
+	}
+	result = Result{Topic: r.Topic, Partitions: len(r.before)}
+	written, read := &meter{name: "produce", timed: "acknowledgement"}, &meter{name: "consume", timed: "fetch"}
+	if r.Mode == Consume {
+		result.Phases, err = r.measure(ctx, func(ctx context.Context) error { return r.readAll(ctx, read) }, read)
+		return result, err
+	}
+
+	w := newWriter(r, written)
+	readBack := func(ctx context.Context) error { return r.readBack(ctx, w, read) }
+	if r.Mode == Tail {
+		read.timed = "end-to-end"
+		result.Phases, err = r.measure(ctx, func(ctx context.Context) error {
+			group, ctx := errgroup.WithContext(ctx)
+			group.Go(func() error { return w.write(ctx) })
+			group.Go(func() error { return readBack(ctx) })
+			return group.Wait()
+		}, written, read)
+	} else {
+		result.Phases, err = r.measure(ctx, w.write, written)
+	}
+	if err == nil {
+		err = r.checkGrowth(ctx, w.sent)
+	}
+	if err != nil || r.Mode != Both {
+		return result, err
+	}
+	phases, err := r.measure(ctx, readBack, read)
+	result.Phases = append(result.Phases, phases...)
+	return result, err
+}
+
+func (r *run) openTopic(ctx context.Context) (err error) {
+	r.before, err = r.cluster.Spans(ctx, []string{r.Topic}, nil)
+	if err == nil || r.Mode == Consume {
+		return err
+	}
+	created, err := r.cluster.Admin.CreateTopic(ctx, r.Partitions, r.Replicas, r.TopicConfigs, r.Topic)
+	if err != nil {
+		return client.TopicError(r.Topic, client.Refusal(err, created.ErrMessage))
+	}
+	// Apache Kafka's brokers learn of a topic some time after it is made.
+	for deadline := time.Now().Add(topicTimeout); ; {
+		if r.before, err = r.cluster.Spans(ctx, []string{r.Topic}, nil); err == nil || time.Now().After(deadline) {
+			return err
+		}
+		if err := sleep(ctx, topicPoll); err != nil {
+			return err
+		}
+	}
+}
+
+func (r *run) deleteTopic(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), topicTimeout)
+	defer cancel()
+	if _, err := r.cluster.Admin.DeleteTopic(ctx, r.Topic); err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return fmt.Errorf("the temporary topic %s is left behind: %w", r.Topic, err)
+	}
+	return nil
+}
+
+func (r *run) checkGrowth(ctx context.Context, sent []uint64) error {
+	after, err := r.cluster.Spans(ctx, []string{r.Topic}, nil)
+	if err != nil {
+		return err
+	}
+	if len(after) != len(r.before) {
+		return fmt.Errorf("topic %q went from %d to %d partitions during the run", r.Topic, len(r.before), len(after))
+	}
+	for i, span := range after {
+		if grown := span.End - r.before[i].End; grown != int64(sent[i]) {
+			return fmt.Errorf("%s acknowledged %d records but grew by %d; does anything else write to it?", span.Partition, sent[i], grown)
+		}
+	}
+	return nil
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}

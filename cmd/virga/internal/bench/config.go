@@ -1,0 +1,72 @@
+package bench
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"virga/cmd/virga/internal/settings"
+)
+
+// Mode is what a run measures.
+type Mode string
+
+// The modes. Both reads after writing, and Tail while writing.
+const (
+	Both    Mode = "both"
+	Produce Mode = "produce"
+	Consume Mode = "consume"
+	Tail    Mode = "tail"
+)
+
+const (
+	maxRecordBytes = 32 << 20
+	maxProducers   = 256
+)
+
+// Config describes a run. Sizes are bytes of record values.
+type Config struct {
+	Mode Mode
+	// Topic is made if it is missing. If unnamed, it is also deleted afterwards.
+	Topic        string
+	Partitions   int32
+	Replicas     int16
+	TopicConfigs map[string]*string
+
+	// Writing ends at Size or after Duration. Either may be zero, for no limit.
+	Size       int64
+	Duration   time.Duration
+	RecordSize int64
+	// Rate is in bytes a second, or zero for no limit.
+	Rate            int64
+	InFlight        int64
+	Producers       int
+	Linger          time.Duration
+	ProducerOptions []kgo.Opt
+
+	// Metrics has the URL of each node whose cost counts.
+	Metrics []string
+}
+
+// Check refuses a run that could not work, in the words of the command's flags.
+func (c *Config) Check() error {
+	switch {
+	case c.Mode != Both && c.Mode != Produce && c.Mode != Consume && c.Mode != Tail:
+		return fmt.Errorf("unknown --mode %q; use both, produce, consume or tail", c.Mode)
+	case c.Mode == Consume && c.Topic == "":
+		return errors.New("--mode consume needs --topic; fill one with --mode produce --topic NAME")
+	case c.RecordSize < 1 || c.RecordSize > maxRecordBytes:
+		return fmt.Errorf("--record-size must be from 1B to %s", settings.Bytes(maxRecordBytes))
+	case c.Duration < 0 || c.Size == 0 && c.Duration == 0:
+		return errors.New("give a positive --size or --duration")
+	case c.Producers < 1 || c.Producers > maxProducers:
+		return fmt.Errorf("--producers must be from 1 to %d", maxProducers)
+	case c.Partitions < 1:
+		return errors.New("--partitions must be at least 1")
+	case c.InFlight < c.RecordSize*int64(c.Producers):
+		return errors.New("--in-flight must hold a record for each of --producers")
+	}
+	return nil
+}

@@ -1,0 +1,44 @@
+package bench
+
+import (
+	"math"
+	"math/bits"
+	"sync/atomic"
+	"time"
+)
+
+// precisionBits is how many leading bits of a duration choose its bucket, which
+// is then less than 1% wide.
+const precisionBits = 8
+
+// A histogram holds any number of durations in fixed space, without a lock.
+type histogram struct {
+	// counts is indexed by how far a duration was shifted right, and what was left.
+	counts [64 - precisionBits][1 << precisionBits]atomic.Int64
+	total  atomic.Int64
+}
+
+func (h *histogram) add(d time.Duration) {
+	nanos := uint64(max(d, 0))
+	shift := max(bits.Len64(nanos)-precisionBits, 0)
+	h.counts[shift][nanos>>shift].Add(1)
+	h.total.Add(1)
+}
+
+// quantile returns the top of the bucket in which that share of all is reached.
+func (h *histogram) quantile(share float64) time.Duration {
+	left := int64(math.Ceil(share * float64(h.total.Load())))
+	for shift := range h.counts {
+		for leading := range h.counts[shift] {
+			if left -= h.counts[shift][leading].Load(); left <= 0 {
+				return time.Duration(leading+1)<<shift - 1
+			}
+		}
+	}
+	return 0
+}
+
+func (h *histogram) summary(of string) Latency {
+	ms := func(share float64) float64 { return float64(h.quantile(share).Microseconds()) / 1000 }
+	return Latency{Of: of, P50: ms(0.5), P90: ms(0.9), P99: ms(0.99), P999: ms(0.999), Max: ms(1)}
+}
