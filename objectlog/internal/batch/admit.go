@@ -12,6 +12,9 @@ import (
 type Rules struct {
 	// MaxBytes bounds the batch both as it was sent and as it is stored.
 	MaxBytes int
+	// MaxRecordBytes, unless zero, bounds each record of a batch that was sent
+	// compressed. It is the topic's max.decompressed.message.bytes.
+	MaxRecordBytes int
 	// Compression is the topic's compression.type. Any value that names no
 	// codec, such as "producer", keeps the batch's own.
 	Compression string

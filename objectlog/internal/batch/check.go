@@ -41,6 +41,10 @@ func checkRecords(b Batch, rules *Rules, nowMs int64) (findings, error) {
 	s := scan(b)
 	defer s.close()
 	for base := b.int64(atBaseTimestamp); s.next(); {
+		if rules.MaxRecordBytes > 0 && s.length > rules.MaxRecordBytes && b.Codec() != None {
+			return found, fault.InvalidRecord.Errorf("record %d expands to %d bytes and max.decompressed.message.bytes is %d",
+				s.index, s.length, rules.MaxRecordBytes)
+		}
 		timestamp := base + s.timestampDelta
 		found.maxTimestamp = max(found.maxTimestamp, timestamp)
 		found.misnumbered = found.misnumbered || s.offsetDelta != s.index

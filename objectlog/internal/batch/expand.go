@@ -3,7 +3,6 @@ package batch
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"runtime"
 	"sync"
@@ -19,7 +18,8 @@ import (
 const (
 	// MaxExpandedBytes bounds a compressed batch's records once they are
 	// expanded. A batch that goes past it is refused as too large.
-	MaxExpandedBytes = 64 << 20
+	MaxExpandedBytes = 1 << maxExpandedLog
+	maxExpandedLog   = 26 // 64 MiB
 
 	// maxExpanders bounds how many batches are expanded at once. Others wait,
 	// so a thousand connections take no more memory than a few.
@@ -75,7 +75,7 @@ func newExpanders(n int) []expander {
 	for i := range all {
 		e := &all[i]
 		e.window = make([]byte, windowBytes)
-		e.lz4, e.zstd, e.wideZstd = lz4.NewReader(nil), newZstd(maxStreamedZstdWindow), newZstd(maxZstdWindow)
+		e.lz4, e.zstd, e.wideZstd = lz4.NewReader(nil), newZstd(maxStreamedZstdWindow), newZstd(MaxExpandedBytes)
 	}
 	return all
 }
@@ -135,9 +135,22 @@ func (e *expander) openZstd(compressed []byte) error {
 	if err := frame.Decode(compressed); err != nil {
 		return err
 	}
-	if max(frame.WindowSize, frame.FrameContentSize) <= maxStreamedZstdWindow {
+	if frame.FrameContentSize > MaxExpandedBytes {
+		return errExpandsTooFar
+	}
+	if frame.SingleSegment {
+		frame.WindowSize = frame.FrameContentSize
+	}
+	if frame.WindowSize <= maxStreamedZstdWindow {
 		e.stream = e.zstd
 		return e.zstd.Reset(&e.input)
+	}
+	if frame.WindowSize > MaxExpandedBytes && frame.WindowSize <= maxZstdWindow {
+		// The library refuses a window above its limit on output. No output within
+		// the limit can refer further back than that, so declare no more.
+		const atWindow, minWindowLog = 5, 10
+		compressed = bytes.Clone(compressed)
+		compressed[atWindow] = (maxExpandedLog - minWindowLog) << 3
 	}
 	whole, err := e.wideZstd.DecodeAll(compressed, nil)
 	e.input.Reset(whole)
@@ -163,5 +176,5 @@ func (e *expander) classify(err error) error {
 	if errors.Is(err, errExpandsTooFar) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
 		return errExpandsTooFar
 	}
-	return fault.InvalidRecord.New(fmt.Sprintf("the batch's %s records cannot be expanded: %v", e.codec, err))
+	return fault.InvalidRecord.Errorf("the batch's %s records cannot be expanded: %s", e.codec, err.Error())
 }

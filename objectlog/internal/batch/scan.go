@@ -29,6 +29,7 @@ type scanner struct {
 	left  int   // bytes of the current record that are not yet read
 	err   error
 
+	length         int
 	timestampDelta int64
 	offsetDelta    int32
 }
@@ -70,7 +71,8 @@ func (s *scanner) next() bool {
 		return false
 	}
 	s.left = binary.MaxVarintLen32
-	s.left = int(s.varint32())
+	s.length = int(s.varint32())
+	s.left = s.length
 	s.take(1) // No attribute is defined.
 	s.timestampDelta = s.varint(binary.MaxVarintLen64)
 	s.offsetDelta = s.varint32()
