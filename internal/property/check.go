@@ -23,39 +23,21 @@ const (
 
 // CheckTopic validates a topic's overrides and returns them in canonical form.
 func CheckTopic(values map[string]string) (map[string]string, error) {
-	overrides, err := topics.check(values)
-	if err != nil {
-		return nil, err
-	}
-	return overrides, Defaults{}.topicConflict(overrides)
+	return Defaults{}.AlterTopic(nil, SetAll(values))
 }
 
 // CheckCluster validates cluster properties and returns them in canonical form.
 func CheckCluster(values map[string]string) (map[string]string, error) {
-	static, err := cluster.check(values)
-	if err != nil {
-		return nil, err
-	}
-	return static, Defaults{Static: static}.conflict()
+	return Defaults{}.AlterCluster(SetAll(values))
 }
 
-func (t *table) check(values map[string]string) (map[string]string, error) {
-	canonical := make(map[string]string, len(values))
+// SetAll returns the changes that set these values, in the order of their names.
+func SetAll(values map[string]string) []Change {
+	changes := make([]Change, 0, len(values))
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		p, err := t.writable(name)
-		if err != nil {
-			return nil, err
-		}
-		v, err := p.canonical(name, values[name])
-		if err != nil {
-			return nil, err
-		}
-		if earlier, ok := canonical[p.name]; ok && earlier != v {
-			return nil, fault.InvalidConfig.Errorf("%s is given two values, one of them through an alias", p.name)
-		}
-		canonical[p.name] = v
+		changes = append(changes, Change{Op: Set, Name: name, Value: values[name]})
 	}
-	return canonical, nil
+	return changes
 }
 
 // writable finds a property by its name or an alias.

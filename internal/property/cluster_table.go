@@ -101,9 +101,6 @@ func topicDefaults(aliasesOf map[string][]alias) []*property {
 				name: s.name, domain: t.domain, fallback: t.fallback, noEffect: t.noEffect, aliases: aliasesOf[s.name],
 				help: fmt.Sprintf("The %s of topics that set none.", t.name),
 			}
-			if len(t.synonyms) > 1 {
-				p.synonyms = t.synonyms
-			}
 			if i > 0 {
 				p.help = fmt.Sprintf("As %s, which wins over it, in a longer unit.", t.synonyms[i-1].name)
 			}

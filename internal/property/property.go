@@ -24,7 +24,7 @@ type property struct {
 	noEffect string
 	readOnly bool
 	aliases  []alias
-	// synonyms name the cluster properties that stand in, strongest first.
+	// synonyms name the cluster properties behind a topic property, strongest first.
 	synonyms []synonym
 }
 

@@ -1,0 +1,109 @@
+package property
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"virga/internal/fault"
+)
+
+// Op is a way to change a property. The numbers are those of the Kafka protocol.
+type Op int8
+
+// Append and Subtract apply to lists, starting from the effective value.
+const (
+	Set      Op = 0
+	Delete   Op = 1
+	Append   Op = 2
+	Subtract Op = 3
+)
+
+// Change is one operation on one property, named by its key or an alias.
+type Change struct {
+	Op    Op
+	Name  string
+	Value string
+}
+
+// AlterTopic returns a topic's overrides after all the changes, or an error.
+func (d Defaults) AlterTopic(overrides map[string]string, changes []Change) (map[string]string, error) {
+	altered, err := topics.alter(overrides, changes, func(p *property) string {
+		v, _ := d.resolve(p, overrides)
+		return v
+	})
+	if err != nil {
+		return nil, err
+	}
+	return altered, d.topicConflict(altered)
+}
+
+// AlterCluster returns the dynamic properties after all the changes, or an error.
+func (d Defaults) AlterCluster(changes []Change) (map[string]string, error) {
+	altered, err := cluster.alter(d.Dynamic, changes, func(p *property) string { return d.clusterValue(p.name) })
+	if err != nil {
+		return nil, err
+	}
+	return altered, Defaults{Static: d.Static, Dynamic: altered}.conflict()
+}
+
+// alter validates only what changes, so that a stored value which this version
+// does not know blocks nothing.
+func (t *table) alter(stored map[string]string, changes []Change, effective func(*property) string) (map[string]string, error) {
+	altered := make(map[string]string, len(stored))
+	maps.Copy(altered, stored)
+	changed := make(map[*property]bool)
+	for _, c := range changes {
+		if c.Op == Delete && t.byName[c.Name] == nil {
+			// As in Kafka. It is also the way to be rid of such a stored value.
+			delete(altered, c.Name)
+			continue
+		}
+		p, err := t.writable(c.Name)
+		if err != nil {
+			return nil, err
+		}
+		v, err := p.apply(c, effective(p))
+		if err != nil {
+			return nil, err
+		}
+		if earlier, set := altered[p.name]; changed[p] && (earlier != v || set == (c.Op == Delete)) {
+			return nil, fault.InvalidConfig.Errorf("%s is given two values, one of them through an alias", p.name)
+		}
+		changed[p] = true
+		if c.Op == Delete {
+			delete(altered, p.name)
+		} else {
+			altered[p.name] = v
+		}
+	}
+	return altered, nil
+}
+
+func (p *property) apply(c Change, current string) (string, error) {
+	switch {
+	case c.Op == Delete:
+		return "", nil
+	case c.Op == Set:
+		return p.canonical(c.Name, c.Value)
+	case c.Op != Append && c.Op != Subtract:
+		return "", fault.InvalidRequest.Errorf("unknown operation %d on %s", c.Op, c.Name)
+	case p.domain.typ != List || p.alias(c.Name).in != nil:
+		return "", fault.InvalidConfig.Errorf("%s is not a list: it can be set or deleted, but not appended to or subtracted from", c.Name)
+	case len(c.Value) > maxValueBytes:
+		return "", fault.InvalidConfig.Errorf("the value for %s is longer than %d bytes", c.Name, maxValueBytes)
+	case c.Op == Append:
+		return p.canonical(c.Name, strings.Join(append(items(current), items(c.Value)...), ","))
+	}
+	gone := slices.Sorted(slices.Values(items(c.Value)))
+	return strings.Join(slices.DeleteFunc(items(current), func(item string) bool {
+		_, found := slices.BinarySearch(gone, item)
+		return found
+	}), ","), nil
+}
+
+// Replication returns the factor that a topic's overrides ask for, if any.
+func Replication(overrides map[string]string) (factor int16, ok bool) {
+	v, ok := topics.byName[ReplicationFactor].storedIn(overrides)
+	return int16(integer(v)), ok
+}
