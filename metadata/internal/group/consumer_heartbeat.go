@@ -1,9 +1,9 @@
 package group
 
 import (
-	"encoding/base64"
+	"errors"
 	"maps"
-	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strings"
 	"time"
@@ -65,9 +65,10 @@ func checkConsumerHeartbeat(req *consumerHeartbeatRequest) *refusal {
 			"ServerAssignor %s is not supported. Supported assignors: %s, %s.", *name, uniformAssignor, rangeAssignor)
 	}
 	if expr := req.SubscribedTopicRegex; expr != nil {
-		if _, err := regexp.Compile(*expr); err != nil {
+		_, err := syntax.Parse(*expr, syntax.Perl)
+		if bad, ok := errors.AsType[*syntax.Error](err); ok {
 			return refuse(kerr.InvalidRegularExpression,
-				"SubscribedTopicRegex `%s` is not a valid regular expression: %v.", *expr, err)
+				"SubscribedTopicRegex `%s` is not a valid regular expression: %s.", *expr, bad.Code)
 		}
 	}
 	return nil
@@ -164,7 +165,7 @@ func (m *machine) consumerGroupFor(req *consumerHeartbeatRequest) (g *group, r *
 func (m *machine) seatConsumer(c call, g *group, req *consumerHeartbeatRequest) (*member, *refusal) {
 	id := req.MemberID
 	if id == "" {
-		id = base64.RawURLEncoding.EncodeToString(c.nonce[:])
+		id = c.newConsumerID()
 	}
 	if old := g.incumbent(req.InstanceID); old != nil && old.id != id && old.epoch != epochAway && !old.speaksClassic() {
 		return nil, refuse(kerr.UnreleasedInstanceID,

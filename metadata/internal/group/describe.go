@@ -86,9 +86,10 @@ func (g *group) describeClassic(d *kmsg.DescribeGroupsResponseGroup) {
 	for _, mb := range sorted(g.members) {
 		each := kmsg.DescribeGroupsResponseGroupMember{
 			MemberID: mb.id, InstanceID: mb.instance, ClientID: mb.caller.ClientID, ClientHost: mb.caller.Host,
+			MemberAssignment: mb.assignment,
 		}
 		if c.phase == stable {
-			d.Protocol, each.MemberAssignment = c.protocol, mb.assignment
+			d.Protocol = c.protocol
 			each.ProtocolMetadata, _ = mb.metadataFor(c.protocol)
 		}
 		d.Members = append(d.Members, each)

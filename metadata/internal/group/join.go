@@ -118,6 +118,7 @@ func (m *machine) admit(c call, g *group, mb *member, req *kmsg.JoinGroupRequest
 	if state.gathering != nil {
 		state.gathering.arrived = true
 	}
+	mb.caller = c.caller
 	g.add(mb)
 	m.note(g, "member joined", mb.id)
 	mb.novice, mb.sessionDeadline = true, m.after(g, newMemberTimeout)
@@ -156,7 +157,7 @@ func (m *machine) joinAsHeir(c call, g *group, old *member, req *kmsg.JoinGroupR
 	if state.leader == old.id {
 		state.leader = mb.id
 	}
-	g.recordJoin(mb, c, req)
+	g.recordJoin(mb, req)
 	m.keepAlive(g, mb)
 	if state.phase != stable || g.electProtocol() != state.protocol {
 		m.awaitGeneration(c, g, mb, req)
@@ -173,13 +174,13 @@ func (m *machine) joinAsHeir(c call, g *group, old *member, req *kmsg.JoinGroupR
 
 func (m *machine) awaitGeneration(c call, g *group, mb *member, req *kmsg.JoinGroupRequest) {
 	m.failJoin(mb, kerr.RebalanceInProgress)
-	g.recordJoin(mb, c, req)
+	g.recordJoin(mb, req)
 	mb.joining = c.ticket
 	m.rebalance(g)
 }
 
-func (g *group) recordJoin(mb *member, c call, req *kmsg.JoinGroupRequest) {
-	mb.caller, mb.protocols = c.caller, offered(req)
+func (g *group) recordJoin(mb *member, req *kmsg.JoinGroupRequest) {
+	mb.protocols = offered(req)
 	mb.sessionTimeout, mb.rebalanceTimeout = millis(req.SessionTimeoutMillis), millis(req.RebalanceTimeoutMillis)
 	if req.Version < joinHasRebalanceTimeout {
 		mb.rebalanceTimeout = mb.sessionTimeout

@@ -2,6 +2,7 @@ package group
 
 import (
 	"cmp"
+	"encoding/base64"
 	"time"
 
 	"github.com/google/btree"
@@ -186,5 +187,8 @@ func (c call) newMemberID(instance *string) string {
 	}
 	return name[:min(len(name), maxTextBytes-len(suffix))] + suffix
 }
+
+// newConsumerID is for a member of a consumer group.
+func (c call) newConsumerID() string { return base64.RawURLEncoding.EncodeToString(c.nonce[:]) }
 
 func millis[N int32 | int64](n N) time.Duration { return time.Duration(n) * time.Millisecond }

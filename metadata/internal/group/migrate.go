@@ -22,12 +22,13 @@ func (m *machine) upgrade(g *group) *refusal {
 		g.remove(mb)
 	}
 	if len(members) == 0 {
-		g.epoch = firstGroupEpoch
-	} else {
-		m.note(g, "group moved to the consumer protocol", "")
+		g.epoch, g.classic, g.consumer = firstGroupEpoch, nil, newConsumerState(firstGroupEpoch)
+		return nil
 	}
+	m.note(g, "group moved to the consumer protocol", "")
 	// Epoch 0 would tell a member that it has yet to join.
 	g.epoch = max(g.epoch, firstGroupEpoch)
+	settled := g.classic.phase == stable
 	g.classic, g.consumer = nil, newConsumerState(g.epoch)
 	for i, mb := range members {
 		m.failJoin(mb, kerr.RebalanceInProgress)
@@ -40,6 +41,11 @@ func (m *machine) upgrade(g *group) *refusal {
 		g.subscribe(mb, sub.Topics)
 		g.hold(mb, has[i], nil)
 		m.keepAlive(g, mb)
+	}
+	g.consumer.topicsHash = hashTopics(newSubscriptions(m.topics).ofGroup(g))
+	if !settled {
+		// What the members have is no target, since a rebalance was under way.
+		g.epoch++
 	}
 	return nil
 }
@@ -107,7 +113,7 @@ func (m *machine) joinConsumerGroup(c call, g *group, req *kmsg.JoinGroupRequest
 	}
 	id := req.MemberID
 	if id == "" {
-		if id = c.newMemberID(req.InstanceID); req.InstanceID == nil && req.Version >= joinFetchesIDFirst {
+		if id = c.newConsumerID(); req.InstanceID == nil && req.Version >= joinFetchesIDFirst {
 			m.answer(c.ticket, joinRefusal(id, bare(kerr.MemberIDRequired)))
 			return nil
 		}
@@ -120,8 +126,8 @@ func (m *machine) joinConsumerGroup(c call, g *group, req *kmsg.JoinGroupRequest
 	if r != nil {
 		return r
 	}
-	g.recordJoin(mb, c, req)
-	mb.rack, mb.assignor = sub.Rack, ""
+	g.recordJoin(mb, req)
+	mb.caller, mb.rack, mb.assignor = c.caller, sub.Rack, ""
 	changed := update(g, mb, &mb.regex, "")
 	m.retarget(g, g.subscribe(mb, sub.Topics) || changed)
 	m.reconcile(g, mb, m.topics.ownedIn(sub, mb.epoch))

@@ -126,7 +126,7 @@ func (s subscriptions) match(expr string) []Topic {
 	if known {
 		return topics
 	}
-	// The heartbeat that brought the expression compiled it.
+	// The heartbeat that brought the expression parsed it.
 	if re, err := regexp.Compile(expr); err == nil {
 		re.Longest()
 		for name, t := range s.catalog.byName {
