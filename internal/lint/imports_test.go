@@ -33,7 +33,7 @@ var confined = map[string][]string{
 	"go.etcd.io/raft":               {"metadata/internal/consensus", "internal/raftlog"},
 	"github.com/hashicorp/raft-wal": {"internal/raftlog"},
 	"github.com/hashicorp/raft":     {"internal/raftlog"},
-	"github.com/aws":                {"internal/bucket/s3bucket"},
+	"github.com/aws":                {"internal/bucket/s3"},
 
 	// These add minutes to a cold build, which only the program should pay.
 	"gocloud.dev/blob/gcsblob":   {"cmd/..."},
