@@ -50,16 +50,18 @@ func timed(timestamps ...int64) (b batchtest.Batch) {
 // varied has null, empty and long fields, and records that straddle every window and block.
 func varied(seed uint64, records int) (b batchtest.Batch) {
 	random := rand.New(rand.NewPCG(seed, 0))
-	field := func() []byte {
-		if random.IntN(4) == 0 {
-			return nil
-		}
-		size := random.IntN([]int{1, 10, 10, 300, 300, 300, 70_000}[random.IntN(7)])
+	text := func(size int) []byte {
 		data := make([]byte, size)
 		for i := range data {
 			data[i] = "virga"[random.IntN(5)]
 		}
 		return data
+	}
+	field := func() []byte {
+		if random.IntN(4) == 0 {
+			return nil
+		}
+		return text(random.IntN([]int{1, 10, 300}[random.IntN(3)]))
 	}
 	for i := range records {
 		r := batchtest.Record{Offset: ids.Offset(i), Timestamp: nowMs - random.Int64N(1<<random.IntN(40)), Key: field(), Value: field()}
@@ -68,6 +70,7 @@ func varied(seed uint64, records int) (b batchtest.Batch) {
 		}
 		b.Records = append(b.Records, r)
 	}
+	b.Records[records/2].Value = text(70_000)
 	b.LastOffset, b.LeaderEpoch = ids.Offset(records-1), -1
 	return b
 }
@@ -113,8 +116,8 @@ func TestAdmitKeepsASoundBatchInPlace(t *testing.T) {
 }
 
 func TestAdmitAllocatesNothing(t *testing.T) {
-	// The gzip and lz4 libraries allocate a little, or use pools that -race empties.
-	for _, codec := range []batchtest.Codec{batchtest.None, batchtest.Snappy, batchtest.Zstd} {
+	// The lz4 library relies on a pool, which -race empties at random.
+	for _, codec := range []batchtest.Codec{batchtest.None, batchtest.Gzip, batchtest.Snappy, batchtest.Zstd} {
 		sent, r := timed(1, 2, 3).With(codec).Bytes(), rules(nil)
 		if n := testing.AllocsPerRun(20, func() { admit(t, sent, r) }); n != 0 {
 			t.Errorf("%s: %v allocations", codec, n)

@@ -62,7 +62,7 @@ func (c Codec) compress(dst io.Writer, level int, write func(io.Writer) error) e
 		}
 	}
 	w.Reset(dst)
-	if err := write(w); err != nil {
+	if err := write(&expandedLimit{w: w}); err != nil {
 		return err
 	}
 	if err := w.Close(); err != nil {
@@ -71,6 +71,20 @@ func (c Codec) compress(dst io.Writer, level int, write func(io.Writer) error) e
 	w.Reset(io.Discard)
 	idle.Put(w)
 	return nil
+}
+
+// expandedLimit keeps us from compressing what we would later refuse to expand.
+// Records grow when they are renumbered or given another base timestamp.
+type expandedLimit struct {
+	w       io.Writer
+	written int
+}
+
+func (l *expandedLimit) Write(p []byte) (int, error) {
+	if l.written += len(p); l.written > MaxExpandedBytes {
+		return 0, errExpandsTooFar
+	}
+	return l.w.Write(p)
 }
 
 func (c Codec) effort(level int) int {

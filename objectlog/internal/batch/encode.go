@@ -48,6 +48,9 @@ func (b Batch) Header() Header {
 // Encode makes a batch, at its codec's default level. The records' offsets must
 // rise within the header's, and may leave gaps. A batch without records is
 // never compressed, because clients do not all expect that.
+//
+// Compressed records past [MaxExpandedBytes] give fault.BatchTooLarge. A
+// delete horizon lengthens each record, so it can push an admitted batch there.
 func Encode(h Header, records []Record) (Batch, error) {
 	if err := h.check(records); err != nil {
 		return nil, err

@@ -164,7 +164,7 @@ func (e *expander) Read(p []byte) (int, error) {
 	if e.expanded += n; e.expanded > MaxExpandedBytes {
 		return 0, errExpandsTooFar
 	}
-	if err == nil || err == io.EOF { //nolint:errorlint // A wrapped EOF is a stream that was cut short.
+	if err == nil || err == io.EOF { // A wrapped EOF is a stream that was cut short.
 		return n, err
 	}
 	return n, e.classify(err)

@@ -89,6 +89,18 @@ func TestRecompressingStopsAtTheSizeLimit(t *testing.T) {
 	}
 }
 
+func TestNothingIsCompressedThatCouldNotBeExpanded(t *testing.T) {
+	record := zeroRecord(batch.MaxExpandedBytes + 1)
+	r := compressing(batchtest.LZ4)
+	r.MaxBytes = 2 * batch.MaxExpandedBytes
+	if _, err := batch.Admit(holding(batchtest.None, record), r, now); !errors.Is(err, fault.BatchTooLarge) {
+		t.Errorf("Admit gave %v", err)
+	}
+	if _, err := batch.Encode(batch.Header{Codec: batch.LZ4}, []batch.Record{{Value: record}}); !errors.Is(err, fault.BatchTooLarge) {
+		t.Errorf("Encode gave %v", err)
+	}
+}
+
 // zstdFrame holds data, of under 128 KiB, as it is. A size of zero is not declared.
 func zstdFrame(windowLog byte, declaredSize uint32, data []byte) []byte {
 	frame := []byte{0x28, 0xb5, 0x2f, 0xfd, 0, (windowLog - 10) << 3}
