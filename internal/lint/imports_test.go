@@ -36,10 +36,11 @@ var confined = map[string][]string{
 	"github.com/aws":                {"internal/bucket/s3"},
 
 	// These add minutes to a cold build, which only the program should pay.
-	"gocloud.dev/blob/gcsblob":   {"cmd/..."},
-	"gocloud.dev/blob/azureblob": {"cmd/..."},
-	"cloud.google.com/go":        {"cmd/..."},
-	"github.com/Azure":           {"cmd/..."},
+	"virga/internal/bucket/cloud": {"cmd/..."},
+	"gocloud.dev/blob/gcsblob":    {"internal/bucket/cloud"},
+	"gocloud.dev/blob/azureblob":  {"internal/bucket/cloud"},
+	"cloud.google.com/go":         {"internal/bucket/cloud"},
+	"github.com/Azure":            {"internal/bucket/cloud"},
 }
 
 // checkImport returns why the package in dir must not import target.
@@ -124,7 +125,8 @@ func TestImportRules(t *testing.T) {
 		{"cmd/virga", "virga/internal/node", true},
 		{"gateway", "virga/objectlog", true},
 		{"metadata", "virga/internal/ids", true},
-		{"cmd/virga", "gocloud.dev/blob/gcsblob", true},
+		{"cmd/virga", "virga/internal/bucket/cloud", true},
+		{"internal/node", "virga/internal/bucket/cloud", false},
 		{"objectlog", "virga/gateway", false},
 		{"metadata/internal/state", "virga/cache", false},
 		{"gateway", "virga/internal/node", false},
