@@ -7,9 +7,7 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"hash/crc32"
-	"io/fs"
 	"net/http"
-	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
@@ -49,8 +47,8 @@ func (s *store) write(ctx context.Context, key string, body []byte, ifNoneMatch 
 }
 
 func (s *store) upload(ctx context.Context, key string, body []byte, ifNoneMatch *string, useCRC bool) (*s3.PutObjectOutput, error) {
-	reader := &loan{reader: bytes.NewReader(body)}
-	defer reader.end()
+	reader := bucket.Lend(bytes.NewReader(body))
+	defer reader.End()
 	input := &s3.PutObjectInput{
 		Bucket: &s.name, Key: &key, IfNoneMatch: ifNoneMatch,
 		Body: reader, ContentLength: aws.Int64(int64(len(body))),
@@ -63,35 +61,4 @@ func (s *store) upload(ctx context.Context, key string, body []byte, ifNoneMatch
 		input.ContentMD5 = aws.String(base64.StdEncoding.EncodeToString(sum[:]))
 	}
 	return s.client.PutObject(ctx, input, s3.WithAPIOptions(v4.SwapComputePayloadSHA256ForUnsignedPayloadMiddleware))
-}
-
-// loan lends the caller's bytes to net/http, which may go on reading a body
-// after its request has returned.
-type loan struct {
-	mu     sync.Mutex
-	reader *bytes.Reader // nil once ended
-}
-
-func (l *loan) Read(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.reader == nil {
-		return 0, fs.ErrClosed
-	}
-	return l.reader.Read(p)
-}
-
-func (l *loan) Seek(offset int64, whence int) (int64, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.reader == nil {
-		return 0, fs.ErrClosed
-	}
-	return l.reader.Seek(offset, whence)
-}
-
-func (l *loan) end() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.reader = nil
 }

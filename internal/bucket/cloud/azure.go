@@ -1,0 +1,160 @@
+package cloud
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/bloberror"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
+	"gocloud.dev/blob"
+	"gocloud.dev/blob/azureblob"
+
+	"virga/internal/bucket"
+)
+
+const azureLoginFix = "set a valid AZURE_STORAGE_KEY, AZURE_STORAGE_SAS_TOKEN or AZURE_STORAGE_CONNECTION_STRING, or give the machine an identity"
+
+// OpenAzure is the [bucket.Driver] for azblob://CONTAINER.
+func OpenAzure(ctx context.Context, location *url.URL) (bucket.Bucket, error) {
+	name, parameters, err := bucket.ParseRemote(location, "storage_account", "endpoint")
+	if err != nil {
+		return nil, err
+	}
+	account, accountErr := parameters.Name("storage_account")
+	endpoint, endpointErr := parameters.Endpoint()
+	if err := cmp.Or(accountErr, endpointErr); err != nil {
+		return nil, err
+	}
+	transport := newTransport()
+	options := &container.ClientOptions{}
+	options.Transport = lendingClient{transport}
+	options.Retry.MaxRetries = -1 // bucket.Resilient must see every attempt
+	client, err := azureClient(name, account, endpoint, options)
+	if err != nil {
+		return nil, err
+	}
+	blobs, err := azureblob.OpenBucket(ctx, client, nil)
+	if err != nil {
+		return nil, err
+	}
+	return &store{blobs: blobs, provider: azure{name}, transport: transport}, nil
+}
+
+// azureClient passes on no error that could quote a secret.
+func azureClient(name, account, endpoint string, options *container.ClientOptions) (*container.Client, error) {
+	if connection := os.Getenv("AZURE_STORAGE_CONNECTION_STRING"); connection != "" {
+		if account != "" || endpoint != "" {
+			return nil, errors.New("both the URL and AZURE_STORAGE_CONNECTION_STRING name an account or endpoint: remove one")
+		}
+		client, err := container.NewClientFromConnectionString(connection, name, options)
+		if err != nil {
+			return nil, errors.New("AZURE_STORAGE_CONNECTION_STRING is malformed: copy it whole from the account's access keys")
+		}
+		return client, nil
+	}
+	if account = cmp.Or(account, os.Getenv("AZURE_STORAGE_ACCOUNT")); account == "" {
+		return nil, errors.New("no storage account: add storage_account=NAME to the URL, or set AZURE_STORAGE_ACCOUNT")
+	}
+	address := cmp.Or(endpoint, "https://"+account+".blob.core.windows.net") + "/" + name
+
+	if key := os.Getenv("AZURE_STORAGE_KEY"); key != "" {
+		credential, err := container.NewSharedKeyCredential(account, key)
+		if err != nil {
+			return nil, errors.New("AZURE_STORAGE_KEY is not base64: copy it whole from the account's access keys")
+		}
+		return container.NewClientWithSharedKeyCredential(address, credential, options)
+	}
+	if token := os.Getenv("AZURE_STORAGE_SAS_TOKEN"); token != "" {
+		query, err := url.ParseQuery(strings.TrimPrefix(token, "?"))
+		if err != nil || !query.Has("sig") {
+			return nil, errors.New("AZURE_STORAGE_SAS_TOKEN is malformed: give the part of the signed URL after the question mark")
+		}
+		return container.NewClientWithNoCredential(address+"?"+query.Encode(), options)
+	}
+	if strings.HasPrefix(address, "http://") {
+		return nil, errors.New("an http:// endpoint cannot use the machine's identity: set AZURE_STORAGE_KEY")
+	}
+	identity, err := azidentity.NewDefaultAzureCredential(nil)
+	if err != nil {
+		return nil, fmt.Errorf("no Azure credentials (%s): %s", bucket.OneLine(err.Error()), azureLoginFix)
+	}
+	return container.NewClient(address, &azureTokens{identity, login{fix: azureLoginFix}}, options)
+}
+
+type azureTokens struct {
+	source azcore.TokenCredential
+	login  login
+}
+
+func (a *azureTokens) GetToken(ctx context.Context, options policy.TokenRequestOptions) (azcore.AccessToken, error) {
+	token, err := a.source.GetToken(ctx, options)
+	return token, a.login.judge(err)
+}
+
+// lendingClient stops all reading of a request's body once the request is over.
+// The SDK then unmaps the buffer, and a late read would crash the process.
+type lendingClient struct{ transport http.RoundTripper }
+
+func (c lendingClient) Do(request *http.Request) (*http.Response, error) {
+	if request.ContentLength <= 0 {
+		return c.transport.RoundTrip(request)
+	}
+	loan := bucket.Lend(request.Body)
+	request = request.Clone(request.Context())
+	request.Body, request.GetBody = io.NopCloser(loan), nil
+	defer loan.End() // an upload's reply says all that matters in its headers
+	response, err := c.transport.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	_ = response.Body.Close()
+	response.Body = http.NoBody
+	return response, nil
+}
+
+type azure struct{ name string }
+
+func (azure) writerOptions(size int, sum []byte) blob.WriterOptions {
+	// Only a body that leaves room in its block goes up in one request.
+	return blob.WriterOptions{BufferSize: size + 1, MaxConcurrency: 1, BeforeWrite: func(as func(any) bool) error {
+		var upload *azblob.UploadStreamOptions
+		if !as(&upload) {
+			return bucket.Refusef("gocloud does not expose the upload's checksum")
+		}
+		upload.HTTPHeaders.BlobContentMD5 = sum
+		return nil
+	}}
+}
+
+func (a azure) explain(_ bucket.Verb, err error) error {
+	reply, ok := errors.AsType[*azcore.ResponseError](err)
+	if !ok {
+		return nil
+	}
+	switch code := bloberror.Code(reply.ErrorCode); {
+	case code == bloberror.BlobNotFound:
+		return bucket.ErrNotFound
+	case code == bloberror.BlobAlreadyExists:
+		return bucket.ErrExists
+	case code == bloberror.ContainerNotFound:
+		return bucket.Refusef("container %s does not exist: check its name, or make it first", a.name)
+	case code == bloberror.MD5Mismatch:
+		return errors.New("the upload was damaged on its way")
+	case code == bloberror.AuthorizationFailure:
+		return bucket.Refusef("the store does not accept the caller (%s): check the account's network rules, and %s", code, azureLoginFix)
+	case code == bloberror.AuthenticationFailed, reply.StatusCode == http.StatusUnauthorized:
+		return bucket.Refusef("the store does not accept the credentials (%s): %s", code, azureLoginFix)
+	}
+	return explainStatus(reply.StatusCode, reply.ErrorCode)
+}

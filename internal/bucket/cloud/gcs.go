@@ -1,0 +1,113 @@
+package cloud
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"cloud.google.com/go/storage"
+	"gocloud.dev/blob"
+	"gocloud.dev/blob/gcsblob"
+	"gocloud.dev/gcp"
+	"golang.org/x/oauth2"
+	"google.golang.org/api/googleapi"
+	"google.golang.org/api/option"
+
+	"virga/internal/bucket"
+)
+
+const (
+	googleLoginFix = "point GOOGLE_APPLICATION_CREDENTIALS at a valid key file, or give the machine a service account"
+	// tokenTimeout bounds a request for a token, which no caller's context reaches.
+	tokenTimeout = 10 * time.Second
+)
+
+// OpenGCS is the [bucket.Driver] for gs://NAME. An http:// endpoint is taken for
+// an emulator: no credentials are looked for, and none are sent in the clear.
+func OpenGCS(ctx context.Context, location *url.URL) (bucket.Bucket, error) {
+	name, parameters, err := bucket.ParseRemote(location, "endpoint")
+	if err != nil {
+		return nil, err
+	}
+	endpoint, err := parameters.Endpoint()
+	if err != nil {
+		return nil, err
+	}
+	ctx = context.WithoutCancel(ctx) // the SDK keeps it, to renew tokens with
+	transport := newTransport()
+	client := &http.Client{Transport: transport}
+	if !strings.HasPrefix(endpoint, "http://") {
+		credentials, err := gcp.DefaultCredentials(context.WithValue(ctx, oauth2.HTTPClient, &http.Client{Transport: transport, Timeout: tokenTimeout}))
+		if err != nil {
+			return nil, fmt.Errorf("no Google credentials (%s): %s", bucket.OneLine(err.Error()), googleLoginFix)
+		}
+		client.Transport = &oauth2.Transport{Base: transport, Source: &googleTokens{credentials.TokenSource, login{fix: googleLoginFix}}}
+	}
+
+	// WithoutAuthentication keeps the SDK from a search for credentials of its own.
+	options := []option.ClientOption{option.WithHTTPClient(client), option.WithoutAuthentication(), storage.WithJSONReads(), storage.WithDisabledClientMetrics()}
+	if endpoint != "" {
+		options = append(options, option.WithEndpoint(endpoint+"/storage/v1/"))
+	}
+	sdk, err := storage.NewClient(ctx, options...)
+	if err != nil {
+		return nil, err
+	}
+	sdk.SetRetry(storage.WithPolicy(storage.RetryNever)) // bucket.Resilient must see every attempt
+	blobs, err := gcsblob.OpenBucket(ctx, nil, name, &gcsblob.Options{Client: sdk})
+	if err != nil {
+		return nil, err
+	}
+	return &store{blobs: blobs, provider: gcs{name}, transport: transport}, nil
+}
+
+type googleTokens struct {
+	source oauth2.TokenSource
+	login  login
+}
+
+func (g *googleTokens) Token() (*oauth2.Token, error) {
+	token, err := g.source.Token()
+	return token, g.login.judge(err)
+}
+
+type gcs struct{ name string }
+
+func (gcs) writerOptions(_ int, sum []byte) blob.WriterOptions {
+	const unbuffered = -1
+	return blob.WriterOptions{BufferSize: unbuffered, BeforeWrite: func(as func(any) bool) error {
+		var writer *storage.Writer
+		if !as(&writer) {
+			return bucket.Refusef("gocloud does not expose the upload's checksum")
+		}
+		writer.MD5 = sum
+		return nil
+	}}
+}
+
+func (g gcs) explain(verb bucket.Verb, err error) error {
+	var status int
+	var words string
+	if reply, ok := errors.AsType[*googleapi.Error](err); ok {
+		status, words = reply.Code, reply.Message
+	} else if errors.Is(err, storage.ErrObjectNotExist) || errors.Is(err, storage.ErrBucketNotExist) {
+		status = http.StatusNotFound
+	} else {
+		return nil
+	}
+	switch {
+	case status == http.StatusNotFound && (verb == bucket.VerbPut || verb == bucket.VerbList || strings.Contains(words, "bucket does not exist")):
+		return bucket.Refusef("bucket %s does not exist: check its name, or make it first", g.name)
+	case status == http.StatusNotFound:
+		return bucket.ErrNotFound
+	case status == http.StatusUnauthorized:
+		return bucket.Refusef("the store does not accept the credentials (%s): %s", bucket.OneLine(words), googleLoginFix)
+	case status == http.StatusBadRequest && strings.Contains(words, "doesn't match calculated"):
+		return errors.New("the upload was damaged on its way")
+	}
+	return explainStatus(status, words)
+}

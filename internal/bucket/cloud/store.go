@@ -1,0 +1,136 @@
+// Package cloud has the bucket drivers for Google Cloud Storage and Azure Blob
+// Storage, through gocloud.dev/blob. Their SDKs are large and slow to build, so
+// only the command imports it.
+package cloud
+
+import (
+	"bytes"
+	"context"
+	"crypto/md5"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"math"
+	"net/http"
+
+	"gocloud.dev/blob"
+	"golang.org/x/sync/errgroup"
+
+	"virga/internal/bucket"
+)
+
+// maxParallelDeletes bounds the requests of one Delete: there is one per key.
+const maxParallelDeletes = 16
+
+// provider is what gocloud leaves different between the clouds.
+type provider interface {
+	// writerOptions makes an upload one request, which the store checks against sum.
+	writerOptions(size int, sum []byte) blob.WriterOptions
+	// explain puts a reply in package bucket's terms, and gives nil for any other
+	// error. gocloud's own codes will not do: they call a denied request or an
+	// unknown host "not found".
+	explain(verb bucket.Verb, err error) error
+}
+
+// errBadRange is a reply that the range starts outside the object.
+var errBadRange = errors.New("the store turned down the range")
+
+type store struct {
+	blobs     *blob.Bucket
+	provider  provider
+	transport *http.Transport
+}
+
+func newTransport() *http.Transport {
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment}
+	bucket.TuneTransport(transport)
+	return transport
+}
+
+func (s *store) Put(ctx context.Context, key string, body []byte) error {
+	return s.write(ctx, key, body, false)
+}
+
+func (s *store) Create(ctx context.Context, key string, body []byte) error {
+	return s.write(ctx, key, body, true)
+}
+
+func (s *store) write(ctx context.Context, key string, body []byte, createOnly bool) error {
+	sum := md5.Sum(body)
+	options := s.provider.writerOptions(len(body), sum[:])
+	options.ContentType = "application/octet-stream"
+	options.IfNotExist = createOnly
+	return s.explain(bucket.VerbPut, s.blobs.Upload(ctx, key, bytes.NewReader(body), &options))
+}
+
+func (s *store) Get(ctx context.Context, key string, position, length int64) ([]byte, error) {
+	if length == 0 || position < 0 || length > math.MaxInt64-position {
+		return s.getNothing(ctx, key, position, length)
+	}
+	reader, err := s.blobs.NewRangeReader(ctx, key, position, length, nil)
+	if err = s.explain(bucket.VerbGet, err); errors.Is(err, errBadRange) {
+		return s.getNothing(ctx, key, position, length)
+	} else if err != nil {
+		return nil, err
+	}
+	defer func() { _ = reader.Close() }() // the bytes have been judged by then
+	if length, err = bucket.Span(reader.Size(), position, length); err != nil {
+		return nil, err
+	}
+	return bucket.ReadBody(reader, length)
+}
+
+// getNothing answers for the spans that HTTP has no range for: those that are
+// empty, and those that lie outside the object.
+func (s *store) getNothing(ctx context.Context, key string, position, length int64) ([]byte, error) {
+	attributes, err := s.blobs.Attributes(ctx, key)
+	if err != nil {
+		return nil, s.explain(bucket.VerbGet, err)
+	}
+	if length, err = bucket.Span(attributes.Size, position, length); err != nil {
+		return nil, err
+	}
+	if length > 0 {
+		return nil, fmt.Errorf("%w from byte %d, which the object has", errBadRange, position)
+	}
+	return []byte{}, nil
+}
+
+func (s *store) List(ctx context.Context, prefix string) iter.Seq2[bucket.Object, error] {
+	return func(yield func(bucket.Object, error) bool) {
+		rows := s.blobs.List(&blob.ListOptions{Prefix: prefix})
+		for {
+			row, err := rows.Next(ctx)
+			if err == io.EOF { //nolint:errorlint // a wrapped EOF is a cut connection, not the end
+				return
+			}
+			if err != nil {
+				yield(bucket.Object{}, s.explain(bucket.VerbList, err))
+				return
+			}
+			if !yield(bucket.Object{Key: row.Key, Size: row.Size}, nil) {
+				return
+			}
+		}
+	}
+}
+
+func (s *store) Delete(ctx context.Context, keys ...string) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(maxParallelDeletes)
+	for _, key := range keys {
+		group.Go(func() error {
+			if err := s.explain(bucket.VerbDelete, s.blobs.Delete(ctx, key)); !errors.Is(err, bucket.ErrNotFound) {
+				return err
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+func (s *store) Close() error {
+	defer s.transport.CloseIdleConnections()
+	return s.blobs.Close()
+}
