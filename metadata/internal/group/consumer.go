@@ -1,6 +1,7 @@
 package group
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -52,18 +53,22 @@ type consumerSeat struct {
 	assigned, revoking holdings
 }
 
+// holds returns all that mb may be reading: it has what it is revoking until it says otherwise.
+func (mb *member) holds() holdings {
+	all := make(holdings, len(mb.assigned)+len(mb.revoking))
+	maps.Copy(all, mb.assigned)
+	maps.Copy(all, mb.revoking)
+	return all
+}
+
 // hold sets what mb has.
 func (g *group) hold(mb *member, assigned, revoking holdings) {
-	for _, old := range []holdings{mb.assigned, mb.revoking} {
-		for p := range old {
-			delete(g.consumer.held, p)
-		}
+	for p := range mb.holds() {
+		delete(g.consumer.held, p)
 	}
 	mb.assigned, mb.revoking = assigned, revoking
-	for _, now := range []holdings{assigned, revoking} {
-		for p := range now {
-			g.consumer.held[p] = true
-		}
+	for p := range mb.holds() {
+		g.consumer.held[p] = true
 	}
 	g.touch(mb)
 }

@@ -119,7 +119,7 @@ func (m *machine) consumerBeats(c call, req *consumerHeartbeatRequest) *refusal 
 		return r
 	}
 
-	before, behind := mb.assigned, req.MemberEpoch < mb.epoch
+	before := mb.assigned
 	m.retarget(g, m.recordHeartbeat(g, mb, c, req))
 	if !g.reconciled(mb) {
 		mb.previousEpoch = req.MemberEpoch
@@ -134,7 +134,7 @@ func (m *machine) consumerBeats(c call, req *consumerHeartbeatRequest) *refusal 
 	}
 	// A client sends every field after an error, which may have hidden an assignment.
 	full := req.RebalanceTimeoutMillis != -1 && owned != nil && (req.SubscribedTopicNames != nil || req.SubscribedTopicRegex != nil)
-	if full || behind || !maps.Equal(before, mb.assigned) {
+	if full || !maps.Equal(before, mb.assigned) {
 		resp.Assignment = new(kmsg.ConsumerGroupHeartbeatResponseAssignment)
 		byTopic(mb.assigned.sorted(), func(topic ids.Topic, indexes []int32) {
 			resp.Assignment.Topics = append(resp.Assignment.Topics,

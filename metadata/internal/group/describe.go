@@ -130,7 +130,7 @@ func (m *machine) describeConsumer(g *group, d *kmsg.ConsumerGroupDescribeRespon
 			MemberID: mb.id, InstanceID: mb.instance, RackID: mb.rack, MemberEpoch: mb.epoch, MemberType: consumerMember,
 			ClientID: mb.caller.ClientID, ClientHost: mb.caller.Host,
 			SubscribedTopics: mb.topics, SubscribedTopicRegex: new(mb.regex),
-			Assignment: m.topics.describe(mb.assigned.sorted()), TargetAssignment: m.topics.describe(mb.target),
+			Assignment: m.topics.describe(mb.holds().sorted()), TargetAssignment: m.topics.describe(mb.target),
 		}
 		if mb.speaksClassic() {
 			each.MemberType = classicMember

@@ -34,11 +34,11 @@ func (t Topics) addTo(h holdings, name string, indexes []int32, epoch int32) {
 	}
 }
 
-// embedAssignment spells what mb was assigned, in the version that it subscribed in.
-func (t Topics) embedAssignment(mb *member) []byte {
+// embedAssignment spells partitions for mb, in the version that it subscribed in.
+func (t Topics) embedAssignment(mb *member, partitions holdings) []byte {
 	sub, _ := parseSubscription(mb.protocols[0].metadata)
 	a := kmsg.ConsumerMemberAssignment{Version: min(sub.Version, newestEmbeddedVersion)}
-	byTopic(mb.assigned.sorted(), func(id ids.Topic, indexes []int32) {
+	byTopic(partitions.sorted(), func(id ids.Topic, indexes []int32) {
 		if topic, ok := t.byID[id]; ok {
 			a.Topics = append(a.Topics, kmsg.ConsumerMemberAssignmentTopic{Topic: topic.Name, Partitions: indexes})
 		}

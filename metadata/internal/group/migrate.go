@@ -91,10 +91,7 @@ func (m *machine) downgrade(g *group) {
 		phase: stable, since: m.now, protocolType: consumerProtocolType, protocol: g.electProtocol(), leader: members[0].id,
 	}
 	for _, mb := range members {
-		// Until it has rejoined, a member still has what it was told to give up.
-		mb.assigned = maps.Collect(maps.All(mb.assigned))
-		maps.Copy(mb.assigned, mb.revoking)
-		mb.assignment = m.topics.embedAssignment(mb)
+		mb.assignment = m.topics.embedAssignment(mb, mb.holds())
 		mb.consumerSeat, mb.actionDeadline = consumerSeat{}, time.Time{}
 		g.touch(mb)
 	}
@@ -160,7 +157,7 @@ func (m *machine) syncConsumerGroup(c call, g *group, mb *member, req *kmsg.Sync
 	mb.actionDeadline = time.Time{}
 	m.keepAlive(g, mb)
 	m.answer(c.ticket, &kmsg.SyncGroupResponse{
-		ProtocolType: req.ProtocolType, Protocol: req.Protocol, MemberAssignment: m.topics.embedAssignment(mb),
+		ProtocolType: req.ProtocolType, Protocol: req.Protocol, MemberAssignment: m.topics.embedAssignment(mb, mb.assigned),
 	})
 	return nil
 }

@@ -118,12 +118,9 @@ func (g *group) admitConsumerCommit(req *kmsg.OffsetCommitRequest, commits []com
 		return mb.wrongEpoch()
 	case req.Generation < mb.epoch:
 		// An old epoch will do for partitions that the member has had since (KIP-1251).
+		holds := mb.holds()
 		for _, c := range commits {
-			since, has := mb.assigned[c.partition]
-			if !has {
-				since, has = mb.revoking[c.partition]
-			}
-			if !has || req.Generation < since {
+			if since, has := holds[c.partition]; !has || req.Generation < since {
 				return mb.wrongEpoch()
 			}
 		}

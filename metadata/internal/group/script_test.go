@@ -59,11 +59,12 @@ type failer interface {
 type bench struct {
 	t failer
 	*cast
-	world   world
-	machine *machine
-	store   *kv.Tx
-	asked   []asked
-	out     strings.Builder
+	world      world
+	machine    *machine
+	store      *kv.Tx
+	asked      []asked
+	unanswered map[ticket]bool
+	out        strings.Builder
 }
 
 type asked struct {
@@ -72,7 +73,7 @@ type asked struct {
 }
 
 func newBench(t failer) *bench {
-	b := &bench{t: t, cast: newCast("g"), machine: newMachine(), store: kv.NewTx(kv.Empty{})}
+	b := &bench{t: t, cast: newCast("g"), machine: newMachine(), store: kv.NewTx(kv.Empty{}), unanswered: map[ticket]bool{}}
 	b.world = world{now: time.UnixMilli(1_700_000_000_000), settings: kafkaDefaults()}
 	b.world.settings.InitialRebalanceDelay = 0
 	b.play("topic orders 4")
@@ -107,6 +108,7 @@ func (b *bench) play(line string) {
 		b.world.now = end
 	case "failover":
 		b.machine = newMachine()
+		clear(b.unanswered)
 		done, err := b.machine.load(b.world, b.store)
 		b.check(err)
 		b.carryOut(done)
@@ -149,6 +151,7 @@ func (b *bench) setTopic(name string, partitions int32) {
 
 func (b *bench) send(who *actor, req kmsg.Request) effects {
 	b.asked = append(b.asked, asked{who, req})
+	b.unanswered[ticket(len(b.asked))] = true
 	var nonce uuid.UUID
 	binary.BigEndian.PutUint32(nonce[:], uint32(len(b.asked)))
 	sent := kmsg.RequestForKey(req.Key())
@@ -174,6 +177,10 @@ func (b *bench) carryOut(e effects) {
 	b.checkStoreMatchesMemory()
 	var heard []string
 	for _, r := range e.replies {
+		if !b.unanswered[r.ticket] {
+			b.t.Fatalf("request %d was answered twice", r.ticket)
+		}
+		delete(b.unanswered, r.ticket)
 		q := b.asked[r.ticket-1]
 		if fetch, ok := q.req.(*kmsg.OffsetFetchRequest); ok {
 			b.check(readOffsets(b.store, b.topics, fetch, r.response.(*kmsg.OffsetFetchResponse)))
