@@ -1,0 +1,210 @@
+//go:build system
+
+// Package differential plays the same scenarios against Virga and Apache Kafka,
+// over raw connections, and compares the replies field by field. A difference
+// fails the test unless intended_test.go lists it, and so does a version that
+// Virga advertises and no scenario sends.
+//
+//	VIRGA_TEST_SEED=7             other random scenarios
+//	VIRGA_TEST_KAFKA=host:port    a running one-node Kafka 4.4 with default settings
+//	VIRGA_TEST_SUBJECT=host:port  a running broker in Virga's place. With Kafka on
+//	                              both sides, no scenario may show a difference
+//	-transcript                   log what Kafka answered
+//	-update                       rewrite the tables of docs/compatibility.md
+package differential
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/test/internal/rig"
+)
+
+var transcript = flag.Bool("transcript", false, "log every reply of Kafka's")
+
+// A scenario is played in rounds, from the oldest version of each API that it
+// sweeps to the newest. Other APIs are sent in their newest version.
+type scenario struct {
+	name  string
+	play  func(*session)
+	sweep []kmsg.Key
+	// alone is set if it changes what every other scenario would see.
+	alone bool
+}
+
+func sweep(name string, play func(*session), apis ...kmsg.Key) scenario {
+	return scenario{name: name, play: play, sweep: apis}
+}
+
+// Rounds mostly wait, for a rebalance delay or a long poll.
+const concurrentRounds = 10
+
+func TestDifferential(t *testing.T) {
+	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("VIRGA_TEST_SEED"), "1"), 10, 64)
+	if err != nil {
+		t.Fatalf("VIRGA_TEST_SEED: %v", err)
+	}
+	t.Logf("VIRGA_TEST_SEED=%d", seed)
+	virgaAddr, kafkaAddr := os.Getenv("VIRGA_TEST_SUBJECT"), os.Getenv("VIRGA_TEST_KAFKA")
+	if virgaAddr == "" {
+		virgaAddr = rig.StartVirga(t).Addr
+	}
+	if kafkaAddr == "" {
+		kafkaAddr = rig.StartKafka(t).Addr
+	}
+	r := &run{
+		kafka: discover(t, kafkaAddr), virga: discover(t, virgaAddr), seed: seed,
+		slots: make(chan struct{}, concurrentRounds), compared: map[apiVersion]bool{}, explained: map[string]bool{},
+	}
+
+	scenarios := slices.Concat(clusterScenarios, topicScenarios, produceScenarios, readScenarios, randomScenarios,
+		adminScenarios, configScenarios, commitScenarios, classicScenarios, consumerScenarios)
+	var played atomic.Int32
+	play := func(sc scenario) {
+		t.Run(sc.name, func(t *testing.T) {
+			played.Add(1)
+			r.play(t, sc)
+		})
+	}
+	var wg sync.WaitGroup
+	for _, sc := range scenarios {
+		if !sc.alone {
+			wg.Go(func() { play(sc) })
+		}
+	}
+	wg.Wait()
+	for _, sc := range scenarios {
+		if sc.alone {
+			play(sc)
+		}
+	}
+	t.Logf("compared %d replies in %d API versions", r.replies, len(r.compared))
+
+	if r.virga.isKafka {
+		return
+	}
+	t.Run("docs", r.checkDocs)
+	if int(played.Load()) == len(scenarios) { // or else -run chose some
+		r.checkComplete(t)
+	}
+}
+
+type apiVersion struct {
+	key     kmsg.Key
+	version int16
+}
+
+// A run is the two brokers and what has been compared between them.
+type run struct {
+	kafka, virga *broker
+	seed         uint64
+	slots        chan struct{}
+
+	mu        sync.Mutex
+	replies   int
+	compared  map[apiVersion]bool
+	explained map[string]bool // names of intended differences that were seen
+}
+
+// play reports each difference once, with all the versions that show it.
+func (r *run) play(t *testing.T, sc scenario) {
+	rounds := make([][]finding, 1)
+	for _, key := range sc.sweep {
+		if span := r.virga.spoken(key); int(span.max-span.min) >= len(rounds) {
+			rounds = make([][]finding, span.max-span.min+1)
+		}
+	}
+	var wg sync.WaitGroup
+	for round := range rounds {
+		r.slots <- struct{}{}
+		wg.Go(func() {
+			defer func() { <-r.slots }()
+			rounds[round] = r.playRound(t, sc, round)
+		})
+		if sc.alone {
+			wg.Wait()
+		}
+	}
+	wg.Wait()
+
+	var distinct []finding
+	versions := map[string][]int16{}
+	for _, f := range slices.Concat(rounds...) {
+		if versions[f.text] == nil {
+			distinct = append(distinct, f)
+		}
+		versions[f.text] = append(versions[f.text], f.version)
+	}
+	var report strings.Builder
+	for i, f := range distinct {
+		if i == 0 || f.request != distinct[i-1].request {
+			fmt.Fprintf(&report, "request %s\n", f.request)
+		}
+		fmt.Fprintf(&report, "  %s  v%v\n", f.text, slices.Compact(versions[f.text]))
+	}
+	if len(distinct) > 0 {
+		t.Errorf("differences, as Kafka's => Virga's:\n%s", &report)
+	}
+}
+
+func (r *run) playRound(t *testing.T, sc scenario, round int) []finding {
+	versions := map[kmsg.Key]int16{}
+	for key := range r.virga.apis {
+		span := r.virga.spoken(key)
+		versions[key] = span.max
+		if slices.Contains(sc.sweep, key) {
+			versions[key] = min(span.min+int16(round), span.max)
+		}
+	}
+	kafka := newSession(r.kafka, r.virga, versions, r.seed, round)
+	virga := newSession(r.virga, r.virga, versions, r.seed, round)
+	var wg sync.WaitGroup
+	wg.Go(func() { kafka.run(sc.play) })
+	virga.run(sc.play)
+	wg.Wait()
+	if *transcript {
+		for _, step := range kafka.steps {
+			t.Logf("Kafka: %s v%d %q %s", step.key.Name(), step.version, step.label, step.reply)
+		}
+	}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.replies += len(virga.steps)
+	for _, step := range virga.steps {
+		r.compared[step.apiVersion] = true
+	}
+	return slices.DeleteFunc(compare(kafka, virga), func(f finding) bool {
+		name, ok := explain(f)
+		if ok {
+			r.explained[name] = true
+		}
+		return ok
+	})
+}
+
+func (r *run) checkComplete(t *testing.T) {
+	for _, key := range slices.Sorted(maps.Keys(r.virga.apis)) {
+		for v := r.virga.apis[key].min; v <= r.virga.apis[key].max; v++ {
+			if !r.compared[apiVersion{key, v}] {
+				t.Errorf("Virga advertises %s v%d, which no scenario sends", key.Name(), v)
+			}
+		}
+	}
+	for _, d := range intended {
+		if !r.explained[d.name] {
+			t.Errorf("the intended difference %q was not seen: remove it or add a scenario", d.name)
+		}
+	}
+}
