@@ -23,8 +23,9 @@ const produceHelp = `Write records from standard input: by default, each line is
 may be %v{hex}, %v{base64} or %v{json}, or follow its size, as in %V{big32}%v.
 
 With a format that ends in \n, lines may end in LF or CRLF, the last needs neither,
-and text with a byte order mark is stored as UTF-8 without it. The command stops at
-the first line that does not fit or is refused, and says which.`
+and text with a byte order mark is stored as UTF-8 without it. A blank line is an
+empty value in the default format, and is skipped in others. The command stops at the
+first line that does not fit or is refused, and says which.`
 
 type produceFlags struct {
 	format, outputFormat string

@@ -47,6 +47,7 @@ type Reader struct {
 // NewReader returns a reader of source. If verbatim, lines keep a carriage
 // return at their end and the first keeps a byte order mark.
 func NewReader(source io.Reader, format string, verbatim bool) (*Reader, error) {
+	format = strings.ReplaceAll(format, "\n", `\n`)
 	r := &Reader{format: format, verbatim: verbatim, stream: &allowance{source: source}}
 	var err error
 	if r.parser, err = kgo.NewRecordReader(r.stream, format); err != nil {
@@ -100,15 +101,15 @@ func (r *Reader) Next() (*kgo.Record, error) {
 		if r.format == `%v\n` {
 			return &kgo.Record{Value: bytes.Clone(r.text[:len(r.text)-1])}, nil
 		}
+		if len(bytes.Trim(r.text, " \n")) == 0 {
+			continue // a blank line has no fields
+		}
 		r.parser.SetReader(bytes.NewReader(r.text))
 		record, err := r.parser.ReadRecord()
-		if err == nil {
-			return record, nil
-		}
-		// A blank line is skipped where it cannot be a record.
-		if len(bytes.TrimSpace(r.text)) > 0 {
+		if err != nil {
 			return nil, r.misfit(err)
 		}
+		return record, nil
 	}
 }
 
@@ -117,7 +118,7 @@ func (r *Reader) misfit(err error) error {
 	case errors.Is(err, errTooLong):
 		return errTooLong
 	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF):
-		err = errors.New("it ends too soon")
+		err = errors.New("a field or a separator is missing or cut short")
 	}
 	return fmt.Errorf("it does not fit --format %s: %w", r.format, err)
 }

@@ -16,6 +16,14 @@ import (
 // maxFileBytes stops a wrong path, such as a device's, from filling memory.
 const maxFileBytes = 1 << 20
 
+// Text that is copied from a web page or a word processor looks right and is not.
+const (
+	noBreakSpace = "\u00a0"
+	curlyQuotes  = "“”‘’„"
+)
+
+var errNoBreakSpace = errors.New("replace the no-break space (U+00A0) with a plain one")
+
 func readFile(flags *pflag.FlagSet, path string) (map[string]setting, error) {
 	text, err := readBounded(path)
 	if err != nil {
@@ -75,6 +83,8 @@ func parse(text []byte) (*yaml.Node, error) {
 		}
 		switch node := document.Content[0]; {
 		case isNull(node):
+		case node.Kind != yaml.MappingNode && strings.Contains(node.Value, noBreakSpace):
+			return nil, fmt.Errorf("line %d: %w", node.Line, errNoBreakSpace)
 		case node.Kind != yaml.MappingNode:
 			return nil, fmt.Errorf(`line %d: expected lines of the form "key: value"`, node.Line)
 		case root.Kind != 0:
@@ -91,9 +101,15 @@ func explainSyntax(text []byte, err error) error {
 		// The parser quotes the rest of the value, which may be a secret.
 		return errors.New("a value that begins with * names no anchor; put it in quotes")
 	}
-	for i, line := range bytes.Split(text, []byte("\n")) {
-		if bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")) {
+	for i, line := range strings.Split(string(text), "\n") {
+		switch line = strings.TrimLeft(line, " "); {
+		case strings.HasPrefix(line, "#"):
+		case strings.HasPrefix(line, "\t"):
 			return fmt.Errorf("line %d: YAML is indented with spaces, not tabs", i+1)
+		case strings.HasPrefix(line, "```"):
+			return fmt.Errorf("line %d: remove the Markdown fence", i+1)
+		case strings.Contains(line, noBreakSpace):
+			return fmt.Errorf("line %d: %w", i+1, errNoBreakSpace)
 		}
 	}
 	return fmt.Errorf("not valid YAML: %s", message)
@@ -166,6 +182,10 @@ func scalarOf(node *yaml.Node) (string, error) {
 		return "", errors.New(`the value is missing; write "" for an empty one`)
 	case node.Style&yaml.TaggedStyle != 0 && node.Tag != "!!str", node.Anchor != "" && node.Value == "":
 		return "", errors.New("put a value that begins with ! or & in quotes")
+	case node.Style == 0 && strings.Contains(node.Value, noBreakSpace):
+		return "", errNoBreakSpace
+	case node.Style == 0 && strings.IndexAny(node.Value, curlyQuotes) == 0:
+		return "", errors.New("replace the curly quotes with straight ones")
 	case node.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0:
 		return strings.TrimSpace(node.Value), nil
 	}
