@@ -1,0 +1,96 @@
+package bench
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+func TestQuantiles(t *testing.T) {
+	var h histogram
+	for ms := range 1000 {
+		h.add(time.Duration(ms+1) * time.Millisecond)
+	}
+	for share, want := range map[float64]time.Duration{0.5: 500 * time.Millisecond, 0.99: 990 * time.Millisecond, 1: time.Second} {
+		if got := h.quantile(share); got < want || got > want+want/100 {
+			t.Errorf("quantile %v is %s, want %s or up to 1%% more", share, got, want)
+		}
+	}
+}
+
+func TestCost(t *testing.T) {
+	twoNodes := func(requests, cpu, residentMiB, started int) (sum usage) {
+		text := fmt.Sprintf(`# TYPE virga_bucket_requests_total counter
+virga_bucket_requests_total{outcome="ok",verb="put"} %[1]d
+virga_bucket_requests_total{outcome="timeout",verb="put"} %[1]d
+virga_bucket_requests_total{outcome="ok",verb="get"} %[1]d
+virga_bucket_requests_total{outcome="ok",verb="list"} %[1]d
+# TYPE process_cpu_seconds_total counter
+process_cpu_seconds_total %d
+# TYPE process_resident_memory_bytes gauge
+process_resident_memory_bytes %d
+# TYPE process_start_time_seconds gauge
+process_start_time_seconds %d
+`, requests, cpu, residentMiB*mib, started)
+		for range 2 {
+			if err := sum.addText(strings.NewReader(text)); err != nil {
+				t.Fatal(err)
+			}
+		}
+		return sum
+	}
+	before := twoNodes(5, 1, 10, 100)
+	cost, err := costBetween(before, twoNodes(15, 4, 20, 100), 50*mib, gib/2)
+	if want := (Cost{PUTsPerGiB: 80, GETsPerGiB: 40, CPUSecondsPerGiB: 12, PeakMemoryMiB: 50}); err != nil || *cost != want {
+		t.Errorf("got %+v and %v, want %+v", cost, err, want)
+	}
+	if cost, err := costBetween(before, twoNodes(15, 4, 20, 160), 0, gib); err == nil {
+		t.Errorf("across a restart the cost was %+v", cost)
+	}
+}
+
+func TestReadingCatchesWrongRecords(t *testing.T) {
+	r := &run{Config: Config{RecordSize: 1}}
+	for _, c := range []struct {
+		numbers []uint64
+		value   string
+		want    string
+	}{
+		{[]uint64{0, 1, 2}, "v", "<nil>"},
+		{[]uint64{0, 2}, "v", "holds record 2 where 1 belongs"},
+		{[]uint64{0, 0}, "v", "holds record 0 where 1 belongs"},
+		{[]uint64{0}, "", "not a record of this run"},
+	} {
+		var partition kgo.FetchPartition
+		for _, number := range c.numbers {
+			var key stamp
+			key.set(number, 0)
+			partition.Records = append(partition.Records, &kgo.Record{Key: key[:], Value: []byte(c.value)})
+		}
+		fetches := kgo.Fetches{{Topics: []kgo.FetchTopic{{Partitions: []kgo.FetchPartition{partition}}}}}
+		if err := r.checkFetched(fetches, make([]uint64, 1), &meter{}); !strings.Contains(fmt.Sprint(err), c.want) {
+			t.Errorf("%v: got %v, want %s", c.numbers, err, c.want)
+		}
+	}
+}
+
+func TestLateRecordsKeepTheirTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := &writer{run: &run{Config: Config{RecordSize: 100, Rate: 100, Duration: time.Minute}}}
+		start := time.Now()
+		if _, ok := w.pace(t.Context(), start, 5); !ok || time.Since(start) != 5*time.Second {
+			t.Errorf("record 5 went after %s", time.Since(start))
+		}
+		time.Sleep(30 * time.Second)
+		if due, _ := w.pace(t.Context(), start, 6); due.Sub(start) != 6*time.Second {
+			t.Errorf("after a stall, record 6 was due after %s", due.Sub(start))
+		}
+		if _, ok := w.pace(t.Context(), start, 60); ok {
+			t.Error("a record was due after the end")
+		}
+	})
+}
