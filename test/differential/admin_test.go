@@ -42,30 +42,31 @@ func playCreatePartitions(s *session) {
 	s.ask("a new partition", t.produce(3, batch{}.of(1)))
 }
 
+func (t topic) trim(partition int32, offset int64) *kmsg.DeleteRecordsRequest {
+	return &kmsg.DeleteRecordsRequest{TimeoutMillis: timeoutMillis, Topics: []kmsg.DeleteRecordsRequestTopic{{
+		Topic: t.name, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Partition: partition, Offset: offset}},
+	}}}
+}
+
 func playDeleteRecords(s *session) {
 	t := s.topic("t", 2)
-	trim := func(t topic, partition int32, offset int64) kmsg.Request {
-		return &kmsg.DeleteRecordsRequest{TimeoutMillis: timeoutMillis, Topics: []kmsg.DeleteRecordsRequestTopic{{
-			Topic: t.name, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Partition: partition, Offset: offset}},
-		}}}
-	}
 	s.fill(t, 0, batch{}.at(1, 2, 3), batch{}.at(4, 5, 6), batch{}.at(7, 8))
 	for _, offset := range []int64{0, 4, 2, 9, -2, 6, latest} {
 		label := fmt.Sprint("before ", offset)
-		s.ask(label, trim(t, 0, offset))
+		s.ask(label, t.trim(0, offset))
 		s.ask(label+", the earliest", t.listOffsets(earliest, 0))
 		s.ask(label+", by time", t.listOffsets(t0, 0))
 		s.ask(label+", from 3", t.fetch(3, 0))
 		s.ask(label+", from 4", t.fetch(4, 0))
 	}
 	s.ask("after all was deleted", t.produce(0, batch{}.of(1)))
-	s.ask("an empty partition", trim(t, 1, latest))
-	s.ask("an unknown partition", trim(t, 2, 0))
-	s.ask("an unknown topic", trim(s.ghost(), 0, 0))
+	s.ask("an empty partition", t.trim(1, latest))
+	s.ask("an unknown partition", t.trim(2, 0))
+	s.ask("an unknown topic", s.ghost().trim(0, 0))
 	for i, policy := range []string{"compact", "compact,delete"} {
 		u := s.topic(fmt.Sprint("u", i), 1, "cleanup.policy="+policy)
 		s.fill(u, 0, batch{}.of(2))
-		s.ask(policy, trim(u, 0, 1))
+		s.ask(policy, u.trim(0, 1))
 	}
 }
 

@@ -56,8 +56,7 @@ func (n *node) String() string {
 
 // diff returns a line "path: kafka => virga" for each place where the trees differ.
 func diff(path string, kafka, virga *node) []string {
-	if kafka == nil || virga == nil || !(kafka.isList && virga.isList && len(kafka.children)+len(virga.children) > 0 ||
-		len(kafka.children) > 0 && len(virga.children) > 0) {
+	if !alike(kafka, virga) {
 		if kafka.String() == virga.String() {
 			return nil
 		}
@@ -74,6 +73,17 @@ func diff(path string, kafka, virga *node) []string {
 		lines = append(lines, diff(below, kafka.children[key], virga.children[key])...)
 	}
 	return lines
+}
+
+// alike tells whether two nodes can be compared child by child.
+func alike(a, b *node) bool {
+	switch {
+	case a == nil || b == nil:
+		return false
+	case a.isList && b.isList:
+		return len(a.children)+len(b.children) > 0
+	}
+	return len(a.children) > 0 && len(b.children) > 0
 }
 
 // A finding's text is `API "label" path: kafka => virga`.

@@ -10,6 +10,7 @@ import (
 
 var randomScenarios = []scenario{
 	sweep("random/log", playRandomLog, kmsg.Produce, kmsg.Fetch, kmsg.ListOffsets),
+	sweep("random/admin", playRandomAdmin, kmsg.OffsetCommit, kmsg.OffsetFetch),
 }
 
 const (
@@ -88,4 +89,34 @@ func (s *session) randomRecords() []kmsg.Record {
 		}
 	}
 	return rs
+}
+
+// playRandomAdmin changes one topic and one group's offsets at random, often in
+// ways that must be refused, and looks at them in between.
+func playRandomAdmin(s *session) {
+	const maxPartitions, maxOffset = 6, 12
+	t, g := s.topic("t", randomPartitions), s.group("g")
+	edits := []string{
+		"retention.bytes=1000000", "retention.bytes=lots", "-retention.bytes",
+		"max.message.bytes=80", "max.message.bytes=-1", "-max.message.bytes",
+	}
+	for i := range randomSteps / 2 {
+		partition, offset := s.rand.Int32N(maxPartitions/2+1), s.rand.Int64N(maxOffset)-1
+		write := t.produce(partition, batch{}.of(1+s.rand.IntN(4)))
+		requests := []kmsg.Request{
+			write, write, write,
+			t.grow(s.rand.Int32N(maxPartitions)),
+			t.trim(partition, offset),
+			t.fetch(offset, partition),
+			t.listOffsets(earliest, partition),
+			t.config().edit(edits[s.rand.IntN(len(edits))]),
+			t.config().describe("retention.bytes", "max.message.bytes"),
+			g.commit(t, offset, partition),
+			g.offsets(t, partition),
+			g.deleteOffsets(t, partition),
+			g.delete(),
+		}
+		s.ask(fmt.Sprint("step ", i), requests[s.rand.IntN(len(requests))])
+	}
+	s.ask("every offset", g.offsets(t, 0, 1, 2, 3))
 }

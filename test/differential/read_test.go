@@ -28,6 +28,11 @@ func playFetchOffsets(s *session) {
 	s.ask("an unknown topic", with(ghost.fetch(0, 0), func(r *kmsg.FetchRequest) { r.Topics = append(r.Topics, t.fetch(2, 0).Topics...) }))
 	s.ask("no topics", with(t.fetch(0), func(r *kmsg.FetchRequest) { r.Topics = nil }))
 	s.ask("read committed", with(t.fetch(0, 0, 1), func(r *kmsg.FetchRequest) { r.IsolationLevel = 1 }))
+	written, recompressed := s.topic("written", 1), s.topic("recompressed", 1, "compression.type=zstd")
+	s.fill(written, 0, batch{codec: zstd}.of(1))
+	s.fill(recompressed, 0, batch{}.of(1))
+	s.ask("zstd from the producer", written.fetch(0, 0))
+	s.ask("zstd from the broker", recompressed.fetch(0, 0))
 	s.ask("from a rack", with(t.fetch(0, 0), func(r *kmsg.FetchRequest) { r.Rack = "elsewhere" }))
 }
 

@@ -4,6 +4,7 @@ package rig
 
 import (
 	"archive/zip"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -22,6 +23,38 @@ func TestMinIOComesBackOnItsPort(t *testing.T) {
 	m.Resume()
 	if err := m.ready(); err != nil {
 		t.Fatal(err)
+	}
+}
+
+func TestVirgaKeepsItsDataOverARestart(t *testing.T) {
+	v := StartVirga(t)
+	produce := Kcat(t, v.Addr, "-P", "-t", "greetings")
+	produce.Stdin = strings.NewReader("hello\n")
+	Run(t, produce)
+	v.Restart()
+	if got := Run(t, Kcat(t, v.Addr, "-C", "-t", "greetings", "-e", "-q")); got != "hello\n" {
+		t.Errorf("read %q", got)
+	}
+	if all, none := v.Metric("go_info"), v.Metric("go_info", "version=none"); all != 1 || none != 0 {
+		t.Errorf("go_info sums to %v, and to %v with a label that it lacks", all, none)
+	}
+}
+
+// TestChildrenDieWithTheTestBinary runs itself as a test binary that starts a
+// child and exits with no cleanup. The child holds the pipe open while it lives.
+func TestChildrenDieWithTheTestBinary(t *testing.T) {
+	if os.Getenv("RIG_ABANDON_CHILD") != "" {
+		child := Command(t, "bash", "-c", "read -t 30 <> <(:); echo survived")
+		child.Stdout = os.Stdout
+		if err := child.Start(); err != nil {
+			t.Fatal(err)
+		}
+		os.Exit(3)
+	}
+	parent := Command(t, os.Args[0], "-test.run=^"+t.Name()+"$")
+	parent.Env = append(parent.Env, "RIG_ABANDON_CHILD=1")
+	if out, _ := Try(parent); out != "" || parent.ProcessState.ExitCode() != 3 {
+		t.Errorf("the parent ended with %v, and the pipe held %q", parent.ProcessState, out)
 	}
 }
 
