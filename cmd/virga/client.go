@@ -120,6 +120,12 @@ func isTerminal(stream io.Writer) bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
+// partitionsFlag gives cmd a flag that narrows it to some partitions.
+func partitionsFlag(cmd *cobra.Command, only *[]int32, verb string) {
+	cmd.Flags().Int32SliceVarP(only, "partitions", "p", nil, verb+" only these `partitions`, as in 0,3")
+	cmd.Flags().Lookup("partitions").DefValue = "" // or help would show []
+}
+
 // required returns an error that shows an example unless the flag was given.
 func required(cmd *cobra.Command, flag, example string) error {
 	if cmd.Flags().Changed(flag) {

@@ -24,7 +24,8 @@ func groupSeekCommand() *cobra.Command {
 	}
 	to := cmd.Flags().String("to", "", "the `OFFSET` to read next")
 	topics := cmd.Flags().StringSlice("topics", nil, "move in these `topics` (default those that the group has offsets in)")
-	only := cmd.Flags().Int32SliceP("partitions", "p", nil, "move only in these `partitions`")
+	var only []int32
+	partitionsFlag(cmd, &only, "move in")
 	return clientCommand(cmd, groupNames, func(ctx context.Context, in *invocation) error {
 		if err := required(cmd, "to", "start"); err != nil {
 			return err
@@ -47,7 +48,7 @@ func groupSeekCommand() *cobra.Command {
 		if len(*topics) == 0 {
 			return fmt.Errorf("group %q has no committed offsets; to give it some, name its topics with --topics", group)
 		}
-		spans, err := in.Spans(ctx, *topics, *only)
+		spans, err := in.Spans(ctx, *topics, only)
 		if err != nil {
 			return err
 		}

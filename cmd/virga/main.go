@@ -10,20 +10,28 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"virga/cmd/virga/internal/display"
+	"virga/internal/version"
 )
+
+// signalEcho is how long a further signal counts as the same one. timeout(1)
+// and some supervisors signal both the process and its group.
+const signalEcho = 200 * time.Millisecond
 
 func main() {
 	ctx, cancel := context.WithCancel(context.Background())
-	signals := make(chan os.Signal, 2)
+	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	go func() {
 		<-signals
 		cancel()
-		<-signals
+		for first := time.Now(); time.Since(first) < signalEcho; {
+			<-signals
+		}
 		fmt.Fprintln(os.Stderr, "virga: stopped at once by a second signal")
 		os.Exit(1)
 	}()
@@ -56,6 +64,7 @@ func rootCommand(stdout io.Writer) *cobra.Command {
 		Example: `  virga serve
   echo hello | virga topic produce greetings
   virga topic consume greetings --from-beginning -n 1`,
+		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}

@@ -121,6 +121,8 @@ func TestMistakes(t *testing.T) {
 		! needs --topic
 		$ bench --record-size 0
 		! --record-size must be
+		$ --version
+		virga version *
 		$ version
 		virga * * *
 		$ completion bash

@@ -43,7 +43,7 @@ func topicConsumeCommand() *cobra.Command {
 	offset := flags.StringP("offset", "o", "start", "the `range` to read")
 	fromBeginning := flags.Bool("from-beginning", false, "the same as --offset start")
 	flags.StringVarP(&config.Group, "group", "g", "", "read as a member of this consumer `group`")
-	flags.Int32SliceVarP(&config.Partitions, "partitions", "p", nil, "read only these `partitions`")
+	partitionsFlag(cmd, &config.Partitions, "read")
 	flags.IntVarP(&config.Limit, "num", "n", 0, "stop after this `number` of records")
 	return clientCommand(cmd, topicNames, func(ctx context.Context, in *invocation) (err error) {
 		if config.Range, err = client.ParseRange(*offset, time.Now()); err != nil {

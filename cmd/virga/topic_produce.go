@@ -106,6 +106,9 @@ func (f *produceFlags) config(in *invocation, records *input.Reader) (client.Pro
 	if f.timeout <= 0 || f.partition < -1 {
 		return config, errors.New("--delivery-timeout must be positive, and --partition at least -1")
 	}
+	if in.json && f.outputFormat != "" && f.outputFormat != "json" {
+		return config, errors.New("--json contradicts --output-format; keep one")
+	}
 	compression, err := client.Compression(f.compression)
 	if err != nil {
 		return config, err

@@ -25,7 +25,8 @@ func topicTrimPrefixCommand() *cobra.Command {
 		Args: cobra.ExactArgs(1),
 	}
 	offset := cmd.Flags().StringP("offset", "o", "", "the first `OFFSET` to keep")
-	only := cmd.Flags().Int32SliceP("partitions", "p", nil, "trim only these `partitions`")
+	var only []int32
+	partitionsFlag(cmd, &only, "trim")
 	askFirst(cmd)
 	return clientCommand(cmd, topicNames, func(ctx context.Context, in *invocation) error {
 		if err := required(cmd, "offset", "1000"); err != nil {
@@ -38,7 +39,7 @@ func topicTrimPrefixCommand() *cobra.Command {
 		if err := in.connect(ctx); err != nil {
 			return err
 		}
-		spans, err := in.Spans(ctx, in.args, *only)
+		spans, err := in.Spans(ctx, in.args, only)
 		if err != nil {
 			return err
 		}

@@ -30,7 +30,7 @@ type Options struct {
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.brokers, "brokers", nil,
 		"`addresses` of the cluster, as host:port,... (default $"+settings.BrokersVariable+" or "+defaultBrokers+")")
-	flags.StringArrayVarP(&o.overrides, "config-opt", "X", nil, "`brokers=addresses` is the same as --brokers")
+	flags.StringArrayVarP(&o.overrides, "config-opt", "X", nil, "a client `option` as in rpk; brokers=host:port is the same as --brokers")
 }
 
 // seeds returns the addresses to try first, each as host:port.

@@ -15,6 +15,9 @@ import (
 
 // Topics describes the named topics, all of which must exist.
 func (c *Client) Topics(ctx context.Context, names ...string) (kadm.TopicDetails, error) {
+	if slices.Contains(names, "") {
+		return nil, errors.New("a topic's name cannot be empty")
+	}
 	cluster, err := c.Admin.Metadata(ctx, names...)
 	if err != nil {
 		return nil, err
