@@ -23,7 +23,7 @@ var cluster = newTable("cluster", append([]*property{
 	},
 	{
 		name: "max.partitions", domain: atLeast(Long, 0), fallback: "100000",
-		help: "The most partitions that all topics together may have. Lowering it removes none.",
+		help: "The most partitions that all topics together may have; 0 is no limit. Lowering it removes none.",
 	},
 	{
 		name: "delete.topic.enable", domain: boolean, fallback: "true", aliases: aliases("delete_topic_enable"),
