@@ -195,7 +195,7 @@ func (c *cast) beat(who *actor, verb, group string, epoch int32, a args) kmsg.Re
 	switch verb {
 	case "enter":
 		req.MemberEpoch, req.RebalanceTimeoutMillis = 0, a.number("rebalance", 20_000)
-		a["topics"], a["owned"] = a.text("topics", "orders"), a["owned"]
+		a["topics"], a["owned"] = a.text("topics", "orders"), a.text("owned", "")
 	case "ack":
 		a["owned"] = a.text("owned", who.owned)
 	case "exit":

@@ -1,0 +1,66 @@
+//go:build system
+
+package franzgo
+
+import (
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"virga/test/internal/rig"
+)
+
+// suite is the part of franz-go's tests that needs one plain broker.
+var suite = []string{
+	"Test848RegexBrokerResolves",
+	"TestAddRemovePartitions",
+	"TestClient_Produce",
+	"TestClient_ProduceLargeMessages",
+	"TestConsumeMaxDecompressBatchBytes",
+	"TestConsumeRegex",
+	"TestConsumeTopicRetrieval",
+	"TestConsumeTopicRetrieval_Many",
+	"TestDirectPartitionPurge",
+	"TestGroupETL",
+	"TestGroupSimple",
+	"TestIssue1034",
+	"TestIssue325",
+	"TestIssue337",
+	"TestIssue434",
+	"TestIssue523",
+	"TestIssue648",
+	"TestIssue769",
+	"TestIssue810",
+	"TestIssue831",
+	"TestIssue865",
+	"TestIssueFetchLargerThanBrokerMaxReadBytes",
+	"TestIssueProduceSyncManualPartitionNegativeDoesNotPanic",
+	"TestPauseIssue489",
+	"TestPauseIssueOct2023",
+	"TestPing",
+	"TestPooling",
+	"TestUnknownGroupOffsetFetchPinned",
+}
+
+func TestFranzGoSuite(t *testing.T) {
+	binary := filepath.Join(t.TempDir(), "kgo.test")
+	rig.Run(t, rig.Command(t, "go", "test", "-c", "-vet=off", "-o", binary, "github.com/twmb/franz-go/pkg/kgo"))
+
+	virga := rig.StartVirga(t)
+	run := rig.Command(t, binary, "-test.v", "-test.timeout=15m", "-test.run=^("+strings.Join(suite, "|")+")$")
+	run.Env = append(run.Env, "KGO_SEEDS="+virga.Addr, "KGO_TEST_RF=1", "KGO_TEST_RECORDS=20000")
+	output, err := run.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	// A test skips itself if the broker does not advertise what it needs.
+	for _, skipped := range regexp.MustCompile(`--- SKIP: \S+`).FindAll(output, -1) {
+		t.Errorf("%s", skipped)
+	}
+	for _, name := range suite {
+		if !strings.Contains(string(output), "--- PASS: "+name+" ") {
+			t.Errorf("%s did not run", name)
+		}
+	}
+}
