@@ -3,6 +3,7 @@ package property
 import (
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // Entry is a property as DescribeConfigs shows it.
@@ -43,6 +44,19 @@ func (d Defaults) DescribeCluster(names []string) []Entry {
 		}
 		return Entry{Setting: settings[0], Synonyms: settings}
 	})
+}
+
+// DescribeGroup is [Defaults.DescribeTopic] for a group. A group has nothing of its
+// own, but shows what it takes from the cluster.
+func (d Defaults) DescribeGroup(names []string) []Entry {
+	var entries []Entry
+	for _, e := range d.DescribeCluster([]string{"group.consumer.heartbeat.interval.ms", "group.consumer.session.timeout.ms"}) {
+		e.Name, e.ReadOnly = strings.TrimPrefix(e.Name, "group."), true
+		if len(names) == 0 || slices.Contains(names, e.Name) {
+			entries = append(entries, e)
+		}
+	}
+	return entries
 }
 
 func (d Defaults) appendSynonyms(settings []Setting, synonyms []synonym) []Setting {

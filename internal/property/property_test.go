@@ -167,7 +167,7 @@ func TestDescribeShowsEveryLayer(t *testing.T) {
 
 func TestTypedDefaults(t *testing.T) {
 	wantTopic := Topic{
-		MaxMessageBytes: 1048588, Compression: "producer", GzipLevel: -1, LZ4Level: 9, ZstdLevel: 3,
+		MaxMessageBytes: 1048588, MaxRecordBytes: 2147483639, Compression: "producer", GzipLevel: -1, LZ4Level: 9, ZstdLevel: 3,
 		TimestampBeforeMaxMs: 1<<63 - 1, TimestampAfterMaxMs: 3600000, Delete: true,
 	}
 	if diff := cmp.Diff(wantTopic, Defaults{}.Topic(values{"max.message.bytes": "damaged"})); diff != "" {

@@ -52,6 +52,11 @@ var topics = newTable("topic", []*property{
 		help: "The largest batch accepted, after compression. A batch over 64 MiB is refused whatever the value.",
 	},
 	{
+		name: "max.decompressed.message.bytes", domain: between(Int, 1, 2147483639), fallback: "2147483639",
+		synonyms: defaultsTo("max.decompressed.message.bytes"),
+		help:     "The largest record accepted inside a compressed batch.",
+	},
+	{
 		name: "message.timestamp.type", domain: oneOf("CreateTime", "LogAppendTime"), fallback: "CreateTime",
 		synonyms: defaultsTo("log.message.timestamp.type"),
 		help:     "Whether records keep the producer's timestamp or take the broker's.",
@@ -146,11 +151,6 @@ var topics = newTable("topic", []*property{
 	{
 		name: "local.retention.ms", domain: atLeast(Long, -2), fallback: "-2", noEffect: noDisks, synonyms: defaultsTo("log.local.retention.ms"),
 		help: "How long records stay on disk once uploaded; -2 follows retention.ms.",
-	},
-	{
-		name: "max.decompressed.message.bytes", domain: between(Int, 1, 2147483639), fallback: "2147483639",
-		noEffect: "decompression is bounded for each batch, not for each record", synonyms: defaultsTo("max.decompressed.message.bytes"),
-		help: "The largest record accepted inside a compressed batch.",
 	},
 
 	{

@@ -66,6 +66,8 @@ const longestDuration time.Duration = math.MaxInt64 / 2
 // Topic holds the topic properties that are in force.
 type Topic struct {
 	MaxMessageBytes int
+	// MaxRecordBytes bounds each record of a compressed batch, once decompressed.
+	MaxRecordBytes int
 	// Compression is producer, uncompressed, gzip, snappy, lz4 or zstd.
 	Compression string
 	GzipLevel   int
@@ -92,6 +94,7 @@ func (d Defaults) Topic(overrides map[string]string) Topic {
 	policy := items(value("cleanup.policy"))
 	return Topic{
 		MaxMessageBytes:      int(integer(value("max.message.bytes"))),
+		MaxRecordBytes:       int(integer(value("max.decompressed.message.bytes"))),
 		Compression:          value("compression.type"),
 		GzipLevel:            int(integer(value("compression.gzip.level"))),
 		LZ4Level:             int(integer(value("compression.lz4.level"))),
