@@ -1,0 +1,185 @@
+package consensus
+
+import (
+	"bytes"
+	"context"
+	"time"
+
+	"go.etcd.io/raft/v3/raftpb"
+
+	"virga/internal/fault"
+)
+
+const (
+	// MaxProposalBytes bounds the commands of one call of Propose, so that any of
+	// them fits in a message between nodes.
+	MaxProposalBytes = 16 << 20
+	// maxPendingBytes bounds the weight of the commands that are appended and not
+	// yet applied. At the bound Propose waits.
+	maxPendingBytes = 16 << 20
+)
+
+var errDeposed = fault.OutcomeUnknown.New("the metadata leader changed before the command was applied")
+
+type proposal[R any] struct {
+	entries []*raftpb.Entry
+	first   uint64
+	results []R
+	done    chan error
+}
+
+// Propose appends commands, none of them empty, in order and with nothing
+// between them, and returns their results once they are applied here. After
+// [ErrNotLeader] none was appended. After an error of kind fault.OutcomeUnknown
+// any prefix of them may apply, now or later.
+func (n *Node[R]) Propose(ctx context.Context, commands ...[]byte) ([]R, error) {
+	p := &proposal[R]{done: make(chan error, 1)}
+	size := 0
+	for _, command := range commands {
+		if len(command) == 0 {
+			return nil, fault.InvalidRequest.New("a metadata command is empty")
+		}
+		if size += len(command); size > MaxProposalBytes {
+			return nil, fault.CommandTooLarge.Errorf("metadata commands exceed %d bytes", MaxProposalBytes)
+		}
+		p.entries = append(p.entries, &raftpb.Entry{Data: bytes.Clone(command)})
+	}
+	if len(commands) == 0 {
+		return nil, nil
+	}
+	if err := submit(ctx, n.core, n.proposals, p); err != nil {
+		return nil, err
+	}
+	select {
+	case err := <-p.done:
+		if err != nil {
+			return nil, err
+		}
+		return p.results, nil
+	case <-ctx.Done():
+		return nil, fault.OutcomeUnknown.Errorf("wait for a metadata command: %w", ctx.Err())
+	}
+}
+
+// submit hands a request to a leader's loop, which answers every one it takes.
+func submit[T any](ctx context.Context, c *core, to chan<- T, request T) error {
+	if !c.status.isLeading() {
+		return ErrNotLeader
+	}
+	if ctx.Err() == nil {
+		select {
+		case to <- request:
+			return nil
+		case <-c.life.Done():
+			return ErrNotLeader
+		case <-ctx.Done():
+		}
+	}
+	return fault.Unavailable.Errorf("wait for the metadata leader: %w", ctx.Err())
+}
+
+// driver feeds events to the loop, and matches results to their proposers.
+type driver[R any] struct {
+	*loop
+	proposals     <-chan *proposal[R]
+	pending       []*proposal[R] // in log order, all of pendingTerm
+	pendingTerm   uint64
+	pendingWeight int64
+}
+
+func (d *driver[R]) run(writes chan<- writeBatch, written <-chan writeReport, jobs chan<- []applyJob, applied <-chan applyReport[R]) (err error) {
+	defer func() {
+		err = caught(recover(), err)
+		d.resign()
+		d.abandon()
+	}()
+	ticker := time.NewTicker(tickInterval)
+	defer ticker.Stop()
+	for d.fatal == nil {
+		d.settle()
+		if d.pendingTerm != d.ledTerm {
+			d.abandon()
+		}
+		d.metrics.pending.Set(float64(len(d.pending)))
+		select {
+		case when(len(d.writes) > 0 || d.truncateDue, writes) <- writeBatch{d.writes, d.applied.Index, d.shared}:
+			d.writes, d.truncateDue = nil, false
+		case when(len(d.jobs) > 0, jobs) <- d.jobs:
+			d.jobs = nil
+		case report := <-written:
+			d.respond(report.responses)
+		case report := <-applied:
+			d.advance(report.progress)
+			d.answer(report)
+		case p := <-when(d.pendingWeight < maxPendingBytes, d.proposals):
+			d.propose(p)
+		case waiter := <-d.barriers:
+			d.addBarrier(waiter)
+		case letter := <-d.inbox:
+			d.receive(letter)
+		case call := <-d.calls:
+			call(d.loop)
+		case <-ticker.C:
+			d.tick()
+		case <-d.life.Done():
+			return nil
+		}
+	}
+	return d.fatal
+}
+
+// when returns v if on, and otherwise the zero value. For a channel that is nil,
+// which select passes over.
+func when[T any](on bool, v T) (zero T) {
+	if on {
+		return v
+	}
+	return zero
+}
+
+// propose appends p and the proposals waiting behind it as one message.
+func (d *driver[R]) propose(p *proposal[R]) {
+	var group []*proposal[R]
+	var entries []*raftpb.Entry
+	var weight int64
+	for p != nil {
+		p.first = d.lastIndex + 1 + uint64(len(entries))
+		group, entries, weight = append(group, p), append(entries, p.entries...), weight+weigh(p.entries...)
+		select {
+		case p = <-when(d.pendingWeight+weight < maxPendingBytes, d.proposals):
+		default:
+			p = nil
+		}
+	}
+	message := &raftpb.Message{Type: raftpb.MsgProp.Enum(), From: new(d.self.Id), Entries: entries}
+	if d.ledTerm == 0 || d.leaving > 0 || d.raft.Step(message) != nil {
+		for _, p := range group {
+			p.done <- ErrNotLeader
+		}
+		return
+	}
+	d.pending, d.pendingWeight = append(d.pending, group...), d.pendingWeight+weight
+}
+
+func (d *driver[R]) answer(report applyReport[R]) {
+	for i, index := range report.indexes {
+		if len(d.pending) == 0 || index < d.pending[0].first {
+			continue
+		}
+		p := d.pending[0]
+		if p.results = append(p.results, report.results[i]); len(p.results) == len(p.entries) {
+			d.pending[0] = nil
+			d.pending, d.pendingWeight = d.pending[1:], d.pendingWeight-weigh(p.entries...)
+			p.done <- nil
+		}
+	}
+}
+
+// abandon gives up on the proposals of an earlier term, whose entries the next
+// leader may keep or replace.
+func (d *driver[R]) abandon() {
+	for _, p := range d.pending {
+		p.done <- errDeposed
+	}
+	d.pending, d.pendingWeight, d.pendingTerm = nil, 0, d.ledTerm
+}

@@ -1,0 +1,46 @@
+package consensus
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"virga/internal/fault"
+)
+
+// violation is Raft's panic when a member's log contradicts what it once said.
+type violation string
+
+// caught turns a violation into an error, and lets any other panic go on.
+func caught(cause any, err error) error {
+	if v, ok := cause.(violation); ok {
+		return fault.Damaged.Errorf("the Raft log is inconsistent: %s", string(v))
+	}
+	if cause != nil {
+		panic(cause)
+	}
+	return err
+}
+
+// raftLogger keeps Raft's narration at the debug level. The loop logs what an
+// operator needs, by address.
+type raftLogger struct{ logger *slog.Logger }
+
+func (l raftLogger) log(level slog.Level, format string, v []any) {
+	if ctx := context.Background(); l.logger.Enabled(ctx, level) {
+		l.logger.Log(ctx, level, "raft", "message", fmt.Sprintf(format, v...))
+	}
+}
+
+func (l raftLogger) Debug(...any)                     {}
+func (l raftLogger) Debugf(string, ...any)            {}
+func (l raftLogger) Info(v ...any)                    { l.Infof("%s", fmt.Sprint(v...)) }
+func (l raftLogger) Infof(format string, v ...any)    { l.log(slog.LevelDebug, format, v) }
+func (l raftLogger) Warning(v ...any)                 { l.Warningf("%s", fmt.Sprint(v...)) }
+func (l raftLogger) Warningf(format string, v ...any) { l.log(slog.LevelWarn, format, v) }
+func (l raftLogger) Error(v ...any)                   { l.Errorf("%s", fmt.Sprint(v...)) }
+func (l raftLogger) Errorf(format string, v ...any)   { l.log(slog.LevelError, format, v) }
+func (l raftLogger) Fatal(v ...any)                   { l.Panic(v...) }
+func (l raftLogger) Fatalf(format string, v ...any)   { l.Panicf(format, v...) }
+func (l raftLogger) Panic(v ...any)                   { panic(violation(fmt.Sprint(v...))) }
+func (l raftLogger) Panicf(format string, v ...any)   { panic(violation(fmt.Sprintf(format, v...))) }
