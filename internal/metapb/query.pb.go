@@ -206,8 +206,8 @@ type CatalogQuery struct {
 	Names []string               `protobuf:"bytes,1,rep,name=names,proto3" json:"names,omitempty"`
 	Ids   [][]byte               `protobuf:"bytes,2,rep,name=ids,proto3" json:"ids,omitempty"`
 	All   bool                   `protobuf:"varint,3,opt,name=all,proto3" json:"all,omitempty"`
-	// With all: start after this name.
-	After         string `protobuf:"bytes,4,opt,name=after,proto3" json:"after,omitempty"`
+	// With all: start at this name.
+	From          string `protobuf:"bytes,4,opt,name=from,proto3" json:"from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -263,9 +263,9 @@ func (x *CatalogQuery) GetAll() bool {
 	return false
 }
 
-func (x *CatalogQuery) GetAfter() string {
+func (x *CatalogQuery) GetFrom() string {
 	if x != nil {
-		return x.After
+		return x.From
 	}
 	return ""
 }
@@ -278,8 +278,8 @@ type Catalog struct {
 	Leases     []*Lease               `protobuf:"bytes,4,rep,name=leases,proto3" json:"leases,omitempty"`
 	// Those that exist.
 	Topics []*Topic `protobuf:"bytes,5,rep,name=topics,proto3" json:"topics,omitempty"`
-	// The page is full. With all, ask again after its last topic.
-	More          bool `protobuf:"varint,6,opt,name=more,proto3" json:"more,omitempty"`
+	// Set if the page is full: the query for the remaining topics.
+	Rest          *CatalogQuery `protobuf:"bytes,6,opt,name=rest,proto3" json:"rest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -349,11 +349,11 @@ func (x *Catalog) GetTopics() []*Topic {
 	return nil
 }
 
-func (x *Catalog) GetMore() bool {
+func (x *Catalog) GetRest() *CatalogQuery {
 	if x != nil {
-		return x.More
+		return x.Rest
 	}
-	return false
+	return nil
 }
 
 type LocateQuery struct {
@@ -671,12 +671,12 @@ const file_internal_metapb_query_proto_rawDesc = "" +
 	"\acatalog\x18\x02 \x01(\v2\x13.virga.meta.CatalogR\acatalog\x122\n" +
 	"\tlocations\x18\x03 \x03(\v2\x14.virga.meta.LocationR\tlocations\x122\n" +
 	"\tproducers\x18\x04 \x03(\v2\x14.virga.meta.ProducerR\tproducers\x12\x1a\n" +
-	"\bfollowed\x18\x05 \x01(\bR\bfollowed\"^\n" +
+	"\bfollowed\x18\x05 \x01(\bR\bfollowed\"\\\n" +
 	"\fCatalogQuery\x12\x14\n" +
 	"\x05names\x18\x01 \x03(\tR\x05names\x12\x10\n" +
 	"\x03ids\x18\x02 \x03(\fR\x03ids\x12\x10\n" +
-	"\x03all\x18\x03 \x01(\bR\x03all\x12\x14\n" +
-	"\x05after\x18\x04 \x01(\tR\x05after\"\xf9\x01\n" +
+	"\x03all\x18\x03 \x01(\bR\x03all\x12\x12\n" +
+	"\x04from\x18\x04 \x01(\tR\x04from\"\x93\x02\n" +
 	"\aCatalog\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\fR\tclusterId\x12-\n" +
@@ -685,8 +685,8 @@ const file_internal_metapb_query_proto_rawDesc = "" +
 	"properties\x18\x03 \x01(\v2\x16.virga.meta.PropertiesR\n" +
 	"properties\x12)\n" +
 	"\x06leases\x18\x04 \x03(\v2\x11.virga.meta.LeaseR\x06leases\x12)\n" +
-	"\x06topics\x18\x05 \x03(\v2\x11.virga.meta.TopicR\x06topics\x12\x12\n" +
-	"\x04more\x18\x06 \x01(\bR\x04more\"c\n" +
+	"\x06topics\x18\x05 \x03(\v2\x11.virga.meta.TopicR\x06topics\x12,\n" +
+	"\x04rest\x18\x06 \x01(\v2\x18.virga.meta.CatalogQueryR\x04rest\"c\n" +
 	"\vLocateQuery\x12,\n" +
 	"\acursors\x18\x01 \x03(\v2\x12.virga.meta.CursorR\acursors\x12&\n" +
 	"\x04feed\x18\x02 \x01(\v2\x12.virga.meta.FeedIDR\x04feed\"J\n" +
@@ -751,17 +751,18 @@ var file_internal_metapb_query_proto_depIdxs = []int32{
 	11, // 7: virga.meta.Catalog.properties:type_name -> virga.meta.Properties
 	12, // 8: virga.meta.Catalog.leases:type_name -> virga.meta.Lease
 	13, // 9: virga.meta.Catalog.topics:type_name -> virga.meta.Topic
-	6,  // 10: virga.meta.LocateQuery.cursors:type_name -> virga.meta.Cursor
-	5,  // 11: virga.meta.LocateQuery.feed:type_name -> virga.meta.FeedID
-	14, // 12: virga.meta.Cursor.id:type_name -> virga.meta.PartitionID
-	15, // 13: virga.meta.Location.bounds:type_name -> virga.meta.Bounds
-	16, // 14: virga.meta.Location.extents:type_name -> virga.meta.Extent
-	14, // 15: virga.meta.ProducersQuery.id:type_name -> virga.meta.PartitionID
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	2,  // 10: virga.meta.Catalog.rest:type_name -> virga.meta.CatalogQuery
+	6,  // 11: virga.meta.LocateQuery.cursors:type_name -> virga.meta.Cursor
+	5,  // 12: virga.meta.LocateQuery.feed:type_name -> virga.meta.FeedID
+	14, // 13: virga.meta.Cursor.id:type_name -> virga.meta.PartitionID
+	15, // 14: virga.meta.Location.bounds:type_name -> virga.meta.Bounds
+	16, // 15: virga.meta.Location.extents:type_name -> virga.meta.Extent
+	14, // 16: virga.meta.ProducersQuery.id:type_name -> virga.meta.PartitionID
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_internal_metapb_query_proto_init() }

@@ -3,6 +3,7 @@
 package state
 
 import (
+	"errors"
 	"fmt"
 
 	"google.golang.org/protobuf/proto"
@@ -100,7 +101,11 @@ func (a *applier) run(c *metapb.Command) {
 	case *metapb.Command_ReserveProducers:
 		a.reserveProducers(body.ReserveProducers)
 	case *metapb.Command_GroupChange:
-		a.fail(group.Apply(a.tx, body.GroupChange))
+		if err := group.Apply(a.tx, body.GroupChange); errors.Is(err, fault.InvalidRequest) {
+			refusal = err
+		} else {
+			a.fail(err)
+		}
 	}
 	if refusal != nil {
 		a.refuse(refusal)

@@ -2,6 +2,7 @@ package state
 
 import (
 	"encoding/binary"
+	"strings"
 
 	"virga/internal/ids"
 )
@@ -15,6 +16,7 @@ import (
 //	c                                   Cluster
 //	f                                   Properties
 //	t name                              topic id
+//	u name, with _ for each .           name
 //	i topic                             Topic
 //	d topic                             DeletedTopic
 //	p topic index b                     Bounds
@@ -35,6 +37,12 @@ func propertiesKey() []byte { return []byte{'f'} }
 func nameKey(name string) []byte          { return append([]byte{'t'}, name...) }
 func topicKey(id ids.Topic) []byte        { return append([]byte{'i'}, id[:]...) }
 func deletedTopicKey(id ids.Topic) []byte { return append([]byte{'d'}, id[:]...) }
+
+// lookalikeKey is shared by names that Kafka will not have side by side, because
+// metrics spell them alike.
+func lookalikeKey(name string) []byte {
+	return append([]byte{'u'}, strings.ReplaceAll(name, ".", "_")...)
+}
 
 func partitionKey(p ids.Partition, table byte) []byte {
 	const longest = 1 + 16 + 4 + 1 + 8

@@ -61,25 +61,33 @@ func Answer(store kv.Reader, q *metapb.Query) (*metapb.Answer, error) {
 func (r *rows) catalog(q *metapb.CatalogQuery) *metapb.Catalog {
 	c := &metapb.Catalog{Cluster: r.cluster(), Properties: r.properties(), Leases: r.leases()}
 	size := 0
-	add := func(topic *metapb.Topic) bool {
-		if topic != nil && !c.GetMore() {
-			if c.More = size >= catalogPageBytes; !c.GetMore() {
-				c.Topics = append(c.Topics, topic)
-				size += proto.Size(topic)
-			}
+	add := func(topic *metapb.Topic) {
+		if topic != nil {
+			c.Topics = append(c.Topics, topic)
+			size += proto.Size(topic)
 		}
-		return !c.GetMore()
-	}
-	for _, name := range q.GetNames() {
-		add(r.topicNamed(name))
-	}
-	for _, id := range q.GetIds() {
-		add(r.topic(metapb.TopicID(id)))
 	}
 	if q.GetAll() {
-		r.fail(r.store.Scan(append(nameKey(q.GetAfter()), 0), kv.PrefixEnd(nameKey("")), func(_, id []byte) bool {
-			return add(r.topic(metapb.TopicID(id)))
+		r.fail(r.store.Scan(nameKey(q.GetFrom()), kv.PrefixEnd(nameKey("")), func(_, id []byte) bool {
+			topic := r.topic(metapb.TopicID(id))
+			if size >= catalogPageBytes {
+				c.Rest = &metapb.CatalogQuery{All: true, From: topic.GetName()}
+				return false
+			}
+			add(topic)
+			return true
 		}))
+		return c
+	}
+	names, topicIDs := q.GetNames(), q.GetIds()
+	for ; len(names) > 0 && size < catalogPageBytes; names = names[1:] {
+		add(r.topicNamed(names[0]))
+	}
+	for ; len(topicIDs) > 0 && size < catalogPageBytes; topicIDs = topicIDs[1:] {
+		add(r.topic(metapb.TopicID(topicIDs[0])))
+	}
+	if len(names)+len(topicIDs) > 0 {
+		c.Rest = &metapb.CatalogQuery{Names: names, Ids: topicIDs}
 	}
 	return c
 }
@@ -113,10 +121,20 @@ func (r *rows) locate(c *metapb.Cursor, n int) *metapb.Location {
 	return l
 }
 
-// HasLease reports whether the lease is live.
-func HasLease(store kv.Reader, id ids.Lease) (bool, error) {
-	_, found, err := store.Get(leaseKey(id))
-	return found, err
+// CheckLease returns [ErrLeaseLost] unless the lease is live.
+func CheckLease(store kv.Reader, id ids.Lease) error {
+	_, live, err := store.Get(leaseKey(id))
+	if err == nil && !live {
+		return ErrLeaseLost
+	}
+	return err
+}
+
+// Epoch returns the epoch that new segments are to carry.
+func Epoch(store kv.Reader) (uint32, error) {
+	r := &rows{store: store}
+	epoch := r.cluster().GetEpoch()
+	return epoch, r.err
 }
 
 // CheckLayout refuses a store that a later release has rewritten.

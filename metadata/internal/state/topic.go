@@ -13,6 +13,9 @@ func (a *applier) createTopic(c *metapb.CreateTopic) error {
 	if a.topicNamed(topic.GetName()) != nil || a.topic(topic.TopicID()) != nil {
 		return fault.TopicExists.Errorf("Topic '%s' already exists.", topic.GetName())
 	}
+	if other, taken := a.raw(lookalikeKey(topic.GetName())); taken {
+		return fault.InvalidTopic.Errorf("Topic '%s' collides with existing topic: %s", topic.GetName(), other)
+	}
 	if topic.GetPartitions() < 1 {
 		return fault.InvalidPartitions.New("a topic needs at least one partition")
 	}
@@ -20,6 +23,7 @@ func (a *applier) createTopic(c *metapb.CreateTopic) error {
 		return err
 	}
 	a.tx.Set(nameKey(topic.GetName()), topic.GetId())
+	a.tx.Set(lookalikeKey(topic.GetName()), []byte(topic.GetName()))
 	a.putTopic(topic, c.GetValidateOnly())
 	return nil
 }
@@ -62,6 +66,7 @@ func (a *applier) deleteTopic(c *metapb.DeleteTopic) error {
 		return errUnknownTopic
 	}
 	a.tx.Delete(nameKey(topic.GetName()))
+	a.tx.Delete(lookalikeKey(topic.GetName()))
 	a.tx.Delete(topicKey(topic.TopicID()))
 	a.put(deletedTopicKey(topic.TopicID()), &metapb.DeletedTopic{Topic: topic, DeletedMs: a.nowMs})
 	a.changes.Catalog, a.changes.DeletedTopics = true, [][]byte{topic.GetId()}

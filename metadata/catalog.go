@@ -1,0 +1,105 @@
+package metadata
+
+import (
+	"context"
+	"slices"
+	"unicode/utf8"
+
+	"virga/internal/ids"
+	"virga/internal/metapb"
+	"virga/internal/property"
+)
+
+// maxNameBytes is longer than any topic's name, and far shorter than a key may be.
+const maxNameBytes = 1024
+
+// Catalog is the cluster's state with some of its topics. It must not be changed.
+type Catalog struct {
+	*metapb.Catalog
+	// Defaults resolves properties.
+	Defaults property.Defaults
+
+	byName map[string]*metapb.Topic
+	byID   map[ids.Topic]*metapb.Topic
+}
+
+// Named returns the topic of that name, or nil.
+func (c *Catalog) Named(name string) *metapb.Topic { return c.byName[name] }
+
+// WithID returns the topic with that id, or nil.
+func (c *Catalog) WithID(id ids.Topic) *metapb.Topic { return c.byID[id] }
+
+// LeaderEpoch returns the leader epoch of every partition.
+func (c *Catalog) LeaderEpoch() ids.LeaderEpoch {
+	return ids.LeaderEpoch(c.GetCluster().GetLeaderEpoch())
+}
+
+// Selection chooses a catalog's topics. The zero value chooses none.
+type Selection struct {
+	Names []string
+	IDs   []ids.Topic
+	All   bool
+}
+
+// Catalog makes a linearizable read. With All, the topics are in order of name.
+func (c *Client) Catalog(ctx context.Context, s Selection) (*Catalog, error) {
+	q := &metapb.CatalogQuery{All: s.All}
+	if !s.All {
+		q.Names = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(s.Names))), func(name string) bool {
+			return len(name) > maxNameBytes || !utf8.ValidString(name)
+		})
+		for _, id := range s.IDs {
+			q.Ids = append(q.Ids, id[:])
+		}
+	}
+	generation := c.topics.generation()
+	catalog, err := readCatalog(q, func(q *metapb.Query) (*metapb.Answer, error) { return c.router.query(ctx, q) })
+	if err != nil {
+		return nil, err
+	}
+	c.topics.fill(generation, catalog)
+	return c.newCatalog(catalog), nil
+}
+
+// CachedCatalog is Catalog, except that topics and properties may lag by the
+// feed's delay. A topic that it lacks is still known not to exist.
+func (c *Client) CachedCatalog(ctx context.Context, s Selection) (*Catalog, error) {
+	if catalog := c.topics.lookup(s); catalog != nil {
+		return c.newCatalog(catalog), nil
+	}
+	return c.Catalog(ctx, s)
+}
+
+// CatalogChanged returns a channel that is closed when a catalog read after this
+// call may have become stale.
+func (c *Client) CatalogChanged() <-chan struct{} { return c.topics.generation() }
+
+func (c *Client) newCatalog(catalog *metapb.Catalog) *Catalog {
+	out := &Catalog{
+		Catalog:  catalog,
+		Defaults: property.Defaults{Static: c.properties, Dynamic: catalog.GetProperties().GetValues()},
+		byName:   make(map[string]*metapb.Topic, len(catalog.GetTopics())),
+		byID:     make(map[ids.Topic]*metapb.Topic, len(catalog.GetTopics())),
+	}
+	for _, t := range catalog.GetTopics() {
+		out.byName[t.GetName()], out.byID[t.TopicID()] = t, t
+	}
+	return out
+}
+
+// readCatalog joins the pages of a query's answer.
+func readCatalog(q *metapb.CatalogQuery, ask func(*metapb.Query) (*metapb.Answer, error)) (*metapb.Catalog, error) {
+	var topics []*metapb.Topic
+	for {
+		answer, err := ask(&metapb.Query{Body: &metapb.Query_Catalog{Catalog: q}})
+		if err != nil {
+			return nil, err
+		}
+		page := answer.GetCatalog()
+		if topics = append(topics, page.GetTopics()...); page.GetRest() == nil {
+			page.Topics = topics
+			return page, nil
+		}
+		q = page.GetRest()
+	}
+}

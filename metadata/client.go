@@ -1,0 +1,128 @@
+package metadata
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+
+	"virga/internal/fault"
+	"virga/internal/ids"
+	"virga/internal/metapb"
+	"virga/internal/peer"
+	"virga/metadata/internal/state"
+)
+
+// ClientOptions configures a [Client].
+type ClientOptions struct {
+	// Local is the member in this process, if there is one. Peers are the
+	// members' addresses, and are empty on a node that is alone.
+	Local   *Server
+	Network *peer.Network
+	Peers   []string
+
+	// Properties are the cluster properties that hold unless set through the API.
+	Properties map[string]string
+	// Intercept, if set, wraps every attempt at a call. Tests inject faults with it.
+	Intercept func(Link) Link
+	Logger    *slog.Logger
+}
+
+// Client is a node's way to the metadata tier. Each call finds the leader and
+// retries by itself until its context ends.
+type Client struct {
+	router     *router
+	properties map[string]string
+	logger     *slog.Logger
+	topics     *topicCache
+	tails      *tails
+
+	// ctx ends on Close.
+	ctx     context.Context
+	cancel  context.CancelFunc
+	keeping sync.WaitGroup
+
+	mu      sync.Mutex
+	session *Session
+	// replaced is closed when session is.
+	replaced chan struct{}
+	draining bool
+}
+
+// NewClient returns a client that can read. To write it must Register.
+func NewClient(o ClientOptions) *Client {
+	c := &Client{
+		router: newRouter(o), properties: o.Properties, logger: o.Logger,
+		topics: newTopicCache(), tails: newTails(), replaced: make(chan struct{}),
+	}
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	return c
+}
+
+// Close gives up the lease, if that can be done before ctx ends. Otherwise the
+// lease expires.
+func (c *Client) Close(ctx context.Context) {
+	c.cancel()
+	c.keeping.Wait()
+	if s, _ := c.current(); s != nil {
+		c.release(ctx, s)
+	}
+}
+
+// ClaimBucket records that a bucket now bears this cluster's marker.
+func (c *Client) ClaimBucket(ctx context.Context) error {
+	_, err := c.router.proposeOne(ctx, &metapb.Command{Body: &metapb.Command_ClaimBucket{ClaimBucket: &metapb.ClaimBucket{}}})
+	return err
+}
+
+// Locate answers cursors from a linearizable read.
+func (c *Client) Locate(ctx context.Context, cursors ...*metapb.Cursor) ([]*metapb.Location, error) {
+	locations := make([]*metapb.Location, 0, len(cursors))
+	err := c.locate(ctx, cursors, nil, func(_ int, l *metapb.Location, _ *metapb.Answer) { locations = append(locations, l) })
+	return locations, err
+}
+
+// locate passes each cursor's index and location to found, in order.
+func (c *Client) locate(ctx context.Context, cursors []*metapb.Cursor, feed *metapb.FeedID, found func(int, *metapb.Location, *metapb.Answer)) error {
+	for from := 0; from < len(cursors); from += state.MaxCursors {
+		q := &metapb.LocateQuery{Cursors: cursors[from:min(from+state.MaxCursors, len(cursors))], Feed: feed}
+		answer, err := c.router.query(ctx, &metapb.Query{Body: &metapb.Query_Locate{Locate: q}})
+		if err != nil {
+			return err
+		}
+		for i, l := range answer.GetLocations() {
+			found(from+i, l, answer)
+		}
+	}
+	return nil
+}
+
+// maxListedProducers bounds what Producers returns for one partition.
+const maxListedProducers = 16 * state.ProducerPage
+
+// Producers lists the idempotent producers that a partition remembers.
+func (c *Client) Producers(ctx context.Context, p ids.Partition) (all []*metapb.Producer, err error) {
+	for from := int64(0); len(all) < maxListedProducers; from = all[len(all)-1].GetId() + 1 {
+		q := &metapb.ProducersQuery{Id: metapb.NewPartitionID(p), From: from}
+		answer, err := c.router.query(ctx, &metapb.Query{Body: &metapb.Query_Producers{Producers: q}})
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, answer.GetProducers()...)
+		if len(answer.GetProducers()) < state.ProducerPage {
+			return all, nil
+		}
+	}
+	return nil, fault.PolicyViolation.Errorf("the partition has more than %d producers to list", maxListedProducers)
+}
+
+// Members lists the metadata tier's members.
+func (c *Client) Members(ctx context.Context) ([]*metapb.Member, error) {
+	reply, err := c.router.call(ctx, &metapb.Request{Body: &metapb.Request_ListMembers{ListMembers: &metapb.ListMembers{}}})
+	return reply.GetMembers(), err
+}
+
+// RemoveMember takes the member at a cluster address out of the metadata tier.
+func (c *Client) RemoveMember(ctx context.Context, address string) error {
+	_, err := c.router.call(ctx, &metapb.Request{Body: &metapb.Request_RemoveMember{RemoveMember: &metapb.RemoveMember{Address: address}}})
+	return err
+}

@@ -1,0 +1,133 @@
+package metadata
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"virga/internal/ids"
+	"virga/internal/metapb"
+	"virga/metadata/internal/consensus"
+	"virga/metadata/internal/group"
+	"virga/metadata/internal/state"
+)
+
+// A lease ends after leaseTicks ticks with no word from its gateway. Counting
+// ticks, not time, means that a leader that was itself paused blames nobody.
+const (
+	leaseTick  = 500 * time.Millisecond
+	leaseTicks = 12
+)
+
+// office is all that a leader keeps in memory for one term. None of it is needed
+// by the next leader, which starts its own from the replicated state.
+type office struct {
+	server *Server
+	term   uint64
+	// ctx ends with the term.
+	ctx    context.Context
+	feeds  *feeds
+	host   *groupHost
+	groups *group.Coordinator
+}
+
+// takeOffice starts the leader's duties, and returns what ends them.
+func (s *Server) takeOffice(term uint64) (leave func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	o := &office{server: s, term: term, ctx: ctx, feeds: newFeeds(term)}
+	o.host = &groupHost{office: o}
+	o.groups = group.NewCoordinator(o.host, s.options.Logger)
+	if s.options.Network == nil {
+		// Only an earlier run of this very process can hold a lease.
+		for _, lease := range o.leases() {
+			o.endLease(lease)
+		}
+	}
+	s.office.Store(o)
+
+	var duties sync.WaitGroup
+	duties.Go(o.expireLeases)
+	duties.Go(func() {
+		if err := o.groups.Run(ctx); err != nil && ctx.Err() == nil {
+			s.options.Logger.Error("the group coordinator stopped", "error", err)
+		}
+	})
+	return func() {
+		s.office.Store(nil)
+		cancel()
+		duties.Wait()
+	}
+}
+
+func (o *office) applied(outcomes []state.Outcome) {
+	for _, outcome := range outcomes {
+		if outcome.Changes.GetCatalog() {
+			o.host.catalogChanged()
+		}
+	}
+	o.feeds.publish(outcomes)
+}
+
+// decree proposes one of the leader's own commands: once, and for this term only.
+func (o *office) decree(ctx context.Context, c *metapb.Command) (*metapb.Result, error) {
+	c.Term = o.term
+	results, err := o.server.propose(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	return results[0], results[0].GetFault().Err()
+}
+
+// barrier returns once all that was committed before the call has applied, and
+// only if this is still the current term.
+func (o *office) barrier(ctx context.Context) error {
+	if err := o.server.node.Barrier(ctx); err != nil {
+		return err
+	}
+	if term, _ := o.server.node.Leadership(); term != o.term {
+		return consensus.ErrNotLeader
+	}
+	return nil
+}
+
+// expireLeases ends the leases of gateways that have fallen silent. Each starts
+// the term with its full time.
+func (o *office) expireLeases() {
+	for sleep(o.ctx, leaseTick) {
+		for _, lease := range o.feeds.tick(o.leases()) {
+			o.server.options.Logger.Warn("a gateway fell silent; ending its lease", "lease", lease)
+			o.endLease(lease)
+		}
+	}
+}
+
+func (o *office) leases() (live []ids.Lease) {
+	answer, err := o.server.answer(&metapb.Query{Body: &metapb.Query_Catalog{Catalog: &metapb.CatalogQuery{}}})
+	o.warn("cannot list leases", err)
+	for _, lease := range answer.GetCatalog().GetLeases() {
+		live = append(live, ids.Lease(lease.GetId()))
+	}
+	return live
+}
+
+// endLease need not succeed: the lease stays silent, so the next tick tries again.
+func (o *office) endLease(lease ids.Lease) {
+	_, err := o.decree(o.ctx, &metapb.Command{Body: &metapb.Command_EndLease{EndLease: &metapb.EndLease{Lease: uint64(lease)}}})
+	o.warn("cannot end a lease", err)
+}
+
+func (o *office) warn(message string, err error) {
+	if err != nil && o.ctx.Err() == nil {
+		o.server.options.Logger.Warn(message, "error", err)
+	}
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

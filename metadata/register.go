@@ -1,0 +1,146 @@
+package metadata
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"virga/internal/fault"
+	"virga/internal/ids"
+	"virga/internal/metapb"
+)
+
+const (
+	// feedLifetime is how long a gateway keeps one feed. Starting afresh is how it
+	// stops following the partitions that nobody reads any more.
+	feedLifetime = 10 * time.Minute
+	// registerPause separates attempts to open a lease that was refused.
+	registerPause = time.Second
+)
+
+// Register keeps this gateway registered until Close: it opens a lease, renews
+// it, and opens another whenever one is lost. load says what the gateway carries.
+func (c *Client) Register(gateway *metapb.Gateway, load func() *metapb.Load) {
+	c.keeping.Go(func() {
+		for c.ctx.Err() == nil {
+			s, err := c.open(gateway)
+			if err != nil {
+				if c.ctx.Err() == nil {
+					c.logger.Warn("cannot register with the metadata tier", "error", err)
+				}
+				sleep(c.ctx, registerPause)
+				continue
+			}
+			for s.ctx.Err() == nil {
+				c.followFeed(s, load)
+			}
+			if c.ctx.Err() == nil {
+				c.logger.Warn("the lease has ended; closing its connections and registering again", "lease", s.lease, "cause", context.Cause(s.ctx))
+				c.release(c.ctx, s)
+			}
+		}
+	})
+}
+
+func (c *Client) open(gateway *metapb.Gateway) (*Session, error) {
+	gateway = proto.CloneOf(gateway)
+	gateway.Nonce = rand.Uint64()
+	result, err := c.router.proposeOne(c.ctx, &metapb.Command{Body: &metapb.Command_OpenLease{OpenLease: &metapb.OpenLease{Gateway: gateway}}})
+	if err != nil {
+		return nil, err
+	}
+	s := newSession(c, ids.Lease(result.GetLease()), result.GetCluster())
+	c.mu.Lock()
+	close(c.replaced)
+	c.session, c.replaced = s, make(chan struct{})
+	draining := c.draining
+	c.mu.Unlock()
+	if draining {
+		c.drain(c.ctx, s)
+	}
+	return s, nil
+}
+
+func (c *Client) release(ctx context.Context, s *Session) {
+	_, err := c.router.proposeOne(ctx, &metapb.Command{Body: &metapb.Command_EndLease{EndLease: &metapb.EndLease{Lease: uint64(s.lease)}}})
+	if err != nil {
+		c.logger.Warn("cannot give up the lease; it will expire", "lease", s.lease, "error", err)
+	}
+}
+
+// Drain asks that clients no longer be sent to this gateway.
+func (c *Client) Drain(ctx context.Context) {
+	c.mu.Lock()
+	c.draining = true
+	s := c.session
+	c.mu.Unlock()
+	if s != nil {
+		c.drain(ctx, s)
+	}
+}
+
+func (c *Client) drain(ctx context.Context, s *Session) {
+	_, err := c.router.proposeOne(ctx, &metapb.Command{Body: &metapb.Command_DrainLease{DrainLease: &metapb.DrainLease{Lease: uint64(s.lease)}}})
+	if err != nil {
+		c.logger.Warn("cannot tell the metadata tier that this gateway is leaving", "error", err)
+	}
+}
+
+// followFeed runs one feed until it breaks. What the gateway caches is good only
+// while a feed would tell it of a change, so it is all forgotten then.
+func (c *Client) followFeed(s *Session, load func() *metapb.Load) {
+	defer c.tails.reset(nil)
+	defer c.topics.reset(false)
+	feed := &metapb.FeedID{Lease: uint64(s.lease)}
+	for start := time.Now(); time.Since(start) < feedLifetime; {
+		reply, err := c.router.call(s.ctx, &metapb.Request{Body: &metapb.Request_Follow{Follow: &metapb.Follow{Feed: feed, Load: load()}}})
+		if errors.Is(err, fault.LeaseLost) {
+			s.end(err)
+		}
+		if err != nil {
+			sleep(s.ctx, firstBackoff)
+			return
+		}
+		news := reply.GetNews()
+		s.hear(news)
+		if feed.GetSerial() == 0 || news.GetChanges().GetCatalog() {
+			c.topics.reset(true)
+		}
+		if feed.GetSerial() == 0 {
+			feed = news.GetFeed()
+			c.tails.reset(feed)
+		}
+		c.tails.apply(news.GetChanges())
+	}
+}
+
+func (c *Client) current() (*Session, <-chan struct{}) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.session, c.replaced
+}
+
+// Session returns the current lease, and waits for one if there is none.
+func (c *Client) Session(ctx context.Context) (*Session, error) {
+	for {
+		s, replaced := c.current()
+		if s != nil && s.ctx.Err() == nil {
+			return s, nil
+		}
+		select {
+		case <-replaced:
+		case <-ctx.Done():
+			return nil, fault.Unavailable.New("the gateway is not registered with the metadata tier")
+		}
+	}
+}
+
+// Connected reports whether the leader has answered within the length of a
+// lease. That is long enough to ride out an election.
+func (c *Client) Connected() bool {
+	s, _ := c.current()
+	return s != nil && s.ctx.Err() == nil && s.sinceHeard() < leaseTicks*leaseTick
+}

@@ -1,0 +1,157 @@
+package metadata
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"virga/internal/fault"
+	"virga/internal/ids"
+	"virga/internal/metapb"
+	"virga/metadata/internal/state"
+)
+
+// MaxCommitBatches is the most batches that one commit may hold.
+const MaxCommitBatches = state.MaxCommitBatches
+
+// producerBlock is how many producer ids a gateway reserves at a time.
+const producerBlock = 1000
+
+// Session is one lease, from its gateway's side. Whatever was begun under a
+// session ends with it, so a gateway that was paused cannot act on the past.
+type Session struct {
+	client     *Client
+	lease      ids.Lease
+	generation uint32
+	ctx        context.Context
+	end        context.CancelCauseFunc
+	control    *turns
+	segments   atomic.Uint64
+
+	mu                        sync.Mutex
+	epoch                     uint32
+	heard                     time.Time
+	loads                     map[uint64]*metapb.Load
+	nextProducer, producerEnd ids.Producer
+}
+
+func newSession(c *Client, lease ids.Lease, cluster *metapb.Cluster) *Session {
+	s := &Session{client: c, lease: lease, generation: cluster.GetGeneration(), epoch: cluster.GetEpoch(), heard: time.Now(), control: newTurns()}
+	s.ctx, s.end = context.WithCancelCause(c.ctx)
+	return s
+}
+
+// Lease returns the session's lease.
+func (s *Session) Lease() ids.Lease { return s.lease }
+
+// Context ends with the session.
+func (s *Session) Context() context.Context { return s.ctx }
+
+// Loads returns what each gateway last said that it carries, by lease.
+func (s *Session) Loads() map[uint64]*metapb.Load {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.loads
+}
+
+func (s *Session) hear(news *metapb.News) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.heard, s.epoch = time.Now(), max(s.epoch, news.GetEpoch())
+	if news.GetLoads() != nil {
+		s.loads = news.GetLoads()
+	}
+}
+
+func (s *Session) sinceHeard() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return time.Since(s.heard)
+}
+
+// NewSegment returns an id that no other segment will ever have.
+func (s *Session) NewSegment() ids.Segment {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return ids.Segment{Generation: s.generation, Epoch: s.epoch, Lease: s.lease, Serial: s.segments.Add(1)}
+}
+
+// Commit applies a lane's next commits, numbered from first, and returns each
+// one's verdicts. The caller must have the results of all earlier numbers.
+//
+// It tries for as long as the session lasts, because a lane cannot go on without
+// knowing. So after an error the session is over, and the outcome is unknown.
+func (s *Session) Commit(lane ids.Lane, first ids.Number, commits []*metapb.Commit) ([][]*metapb.Verdict, error) {
+	commands := make([]*metapb.Command, len(commits))
+	for i, commit := range commits {
+		turn := &metapb.Turn{Lease: uint64(s.lease), Lane: uint32(lane), Number: uint64(first) + uint64(i), Confirmed: uint64(first) - 1}
+		commands[i] = &metapb.Command{Turn: turn, Body: &metapb.Command_Commit{Commit: commit}}
+	}
+	results, err := s.client.router.propose(s.ctx, commands...)
+	verdicts := make([][]*metapb.Verdict, len(commits))
+	for i := 0; i < len(results) && err == nil; i++ {
+		verdicts[i], err = results[i].GetVerdicts(), results[i].GetFault().Err()
+		s.client.tails.expect(commits[i], results[i].GetIndex())
+	}
+	if err != nil {
+		s.end(err)
+		return nil, fault.OutcomeUnknown.Wrap(err)
+	}
+	return verdicts, nil
+}
+
+// do applies a command at most once, and returns a refusal as an error.
+func (s *Session) do(ctx context.Context, command *metapb.Command) (*metapb.Result, error) {
+	// Sent over the network, text that is not UTF-8 would look like a lost call.
+	if _, err := proto.Marshal(command); err != nil {
+		return nil, fault.InvalidRequest.Wrap(err)
+	}
+	number, confirmed, err := s.control.take(ctx)
+	if err != nil {
+		return nil, fault.Unavailable.New("too many changes are waiting for the metadata leader")
+	}
+	defer s.control.finish(number)
+	command.Turn = &metapb.Turn{Lease: uint64(s.lease), Lane: uint32(state.ControlLane), Number: uint64(number), Confirmed: uint64(confirmed)}
+	result, err := s.client.router.proposeOne(ctx, command)
+	if errors.Is(err, fault.LeaseLost) {
+		// An earlier attempt may have applied, and its result went with the lease.
+		s.end(err)
+		return nil, fault.OutcomeUnknown.Wrap(err)
+	}
+	return result, err
+}
+
+// NewProducer returns a producer id that has never been given out.
+func (s *Session) NewProducer(ctx context.Context) (ids.Producer, error) {
+	s.mu.Lock()
+	if id := s.nextProducer; id < s.producerEnd {
+		s.nextProducer++
+		s.mu.Unlock()
+		return id, nil
+	}
+	s.mu.Unlock()
+	result, err := s.do(ctx, &metapb.Command{Body: &metapb.Command_ReserveProducers{ReserveProducers: &metapb.ReserveProducers{Count: producerBlock}}})
+	if err != nil {
+		return -1, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	id := ids.Producer(result.GetFirst())
+	s.nextProducer, s.producerEnd = id+1, id+producerBlock
+	return id, nil
+}
+
+// Forward sends a Kafka request to its coordinator, once, and returns the
+// encoded response. It sets the request's lease.
+func (s *Session) Forward(ctx context.Context, request *metapb.Forward) ([]byte, error) {
+	request.Lease = uint64(s.lease)
+	reply, err := s.client.router.call(ctx, &metapb.Request{Body: &metapb.Request_Forward{Forward: request}})
+	if errors.Is(err, fault.LeaseLost) {
+		s.end(err)
+	}
+	return reply.GetResponse(), err
+}

@@ -1,0 +1,175 @@
+package metadata
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"virga/internal/ids"
+	"virga/internal/metapb"
+)
+
+// Each tail keeps an equal share of maxTailExtents, within these bounds. A reader
+// that falls further behind asks the leader.
+const (
+	maxTailExtents = 1 << 17
+	shortestTail   = 2
+	longestTail    = 256
+)
+
+// tails holds the newest extents of the partitions that the feed follows, so
+// that a reader at the end of a partition asks the metadata tier nothing.
+type tails struct {
+	mu sync.Mutex
+	// feed is nil between feeds, and then there are no tails.
+	feed        *metapb.FeedID
+	byPartition map[ids.Partition]*tail
+	watches     map[ids.Partition]map[*Watch]struct{}
+}
+
+// tail is one partition as of index. It is made before the feed is asked to
+// follow the partition, so that it catches a change that overtakes the answer.
+type tail struct {
+	index  uint64
+	bounds *metapb.Bounds
+	// extents are consecutive and reach the end. The slice is shared with readers.
+	extents []*metapb.Extent
+	// expected is the index of this gateway's last commit to the partition. Until
+	// the feed has brought that, the tail would hide an acknowledged write.
+	expected uint64
+}
+
+func newTails() *tails {
+	return &tails{byPartition: map[ids.Partition]*tail{}, watches: map[ids.Partition]map[*Watch]struct{}{}}
+}
+
+// reset forgets every tail, and goes on with another feed or with none.
+func (ts *tails) reset(feed *metapb.FeedID) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	ts.feed, ts.byPartition = feed, map[ids.Partition]*tail{}
+	for p := range ts.watches {
+		ts.wake(p)
+	}
+}
+
+func (ts *tails) forget(p ids.Partition) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	delete(ts.byPartition, p)
+	ts.wake(p)
+}
+
+func (ts *tails) apply(changes *metapb.Changes) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	for _, change := range changes.GetPartitions() {
+		p := change.GetId().Partition()
+		if t := ts.byPartition[p]; t != nil && change.GetIndex() > t.index {
+			extents := change.GetExtents()
+			if len(extents) > 0 && extents[0].GetBase() == t.bounds.GetEnd() {
+				extents = append(t.extents, extents...)
+			} else {
+				extents = slices.Clone(extents)
+			}
+			t.index, t.bounds, t.extents = change.GetIndex(), change.GetBounds(), ts.newest(extents)
+		}
+		ts.wake(p)
+	}
+	for _, id := range changes.GetDeletedTopics() {
+		topic := metapb.TopicID(id)
+		maps.DeleteFunc(ts.byPartition, func(p ids.Partition, _ *tail) bool { return p.Topic == topic })
+		for p := range ts.watches {
+			if p.Topic == topic {
+				ts.wake(p)
+			}
+		}
+	}
+}
+
+func (ts *tails) newest(extents []*metapb.Extent) []*metapb.Extent {
+	keep := min(max(maxTailExtents/len(ts.byPartition), shortestTail), longestTail)
+	return extents[max(0, len(extents)-keep):]
+}
+
+func (ts *tails) expect(commit *metapb.Commit, index uint64) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	for _, part := range commit.GetPartitions() {
+		if t := ts.byPartition[part.GetId().Partition()]; t != nil {
+			t.expected = index
+		}
+	}
+}
+
+// miss is a cursor that the tails could not answer.
+type miss struct {
+	at int
+	// tail is to learn from the leader's answer. It is nil without a feed.
+	tail *tail
+}
+
+// read fills in the places that the tails know.
+func (ts *tails) read(cursors []*metapb.Cursor, places []Place) (misses []miss, feed *metapb.FeedID) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	for i, c := range cursors {
+		p := c.GetId().Partition()
+		t := ts.byPartition[p]
+		if t == nil && ts.feed != nil {
+			t = &tail{}
+			ts.byPartition[p] = t
+		}
+		if l := t.locate(ids.Offset(c.GetOffset())); l != nil {
+			places[i] = Place{Location: l, Tail: true}
+		} else {
+			misses = append(misses, miss{at: i, tail: t})
+		}
+	}
+	return misses, ts.feed
+}
+
+// locate returns nil unless the tail holds everything from offset on. It never
+// calls an offset out of range: only a linearizable read can.
+func (t *tail) locate(offset ids.Offset) *metapb.Location {
+	if t == nil || t.bounds == nil || t.index < t.expected {
+		return nil
+	}
+	first, end := t.bounds.GetEnd(), t.bounds.GetEnd()
+	if len(t.extents) > 0 {
+		first = t.extents[0].GetBase()
+	}
+	if int64(offset) < max(first, t.bounds.GetStart()) || int64(offset) > end {
+		return nil
+	}
+	i := len(t.extents)
+	for i > 0 && t.extents[i-1].End() > offset {
+		i--
+	}
+	return &metapb.Location{Bounds: t.bounds, Extents: slices.Clip(t.extents[i:]), Next: end}
+}
+
+// learn takes the leader's answer for p into t.
+func (ts *tails) learn(p ids.Partition, t *tail, l *metapb.Location, answer *metapb.Answer) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	switch {
+	case t == nil || ts.byPartition[p] != t:
+	case l.GetBounds() == nil || !answer.GetFollowed():
+		delete(ts.byPartition, p)
+	case answer.GetIndex() <= t.index:
+	case t.bounds != nil && t.index >= t.expected:
+		// The feed keeps it, and a reader far behind must not cost the others their tail.
+	default:
+		t.index, t.bounds, t.extents = answer.GetIndex(), l.GetBounds(), nil
+		if l.GetNext() == l.GetBounds().GetEnd() {
+			t.extents = slices.Clone(ts.newest(l.GetExtents()))
+		}
+	}
+}
+
+func (ts *tails) wake(p ids.Partition) {
+	for w := range ts.watches[p] {
+		signal(w.changed)
+	}
+}
