@@ -1,0 +1,139 @@
+package objectlog
+
+import (
+	"context"
+	"time"
+
+	"virga/internal/budget"
+	"virga/internal/fault"
+	"virga/internal/ids"
+	"virga/internal/metapb"
+	"virga/metadata"
+)
+
+const (
+	// readTimeout bounds each of a fetch's waits: for the index, and for the bytes.
+	readTimeout = 10 * time.Second
+	// One reply holds at most this part of the Replies budget, or else one batch.
+	repliesPerBudget = 16
+	// lookAhead is how many replies' worth of extents a replay looks up, to read
+	// the next ones ahead.
+	lookAhead = 3
+)
+
+// Want asks for one partition's records from an offset on.
+type Want struct {
+	Partition ids.Partition
+	Offset    ids.Offset
+	MaxBytes  int
+	// BoundsOnly leaves the records out.
+	BoundsOnly bool
+}
+
+// Fetch asks for records. The first batch found is returned whatever its size.
+type Fetch struct {
+	Wants              []Want
+	MinBytes, MaxBytes int
+	// Until ends the wait for MinBytes.
+	Until context.Context
+}
+
+// Got answers a [Want].
+type Got struct {
+	Err        error
+	Start, End ids.Offset
+	// Records holds whole batches. The first may begin before the offset wanted.
+	Records []byte
+}
+
+// Fetch returns an answer for each want, once there are enough bytes, or an
+// error for any of them, or the wait is over. The grant covers the records and
+// one copy of them; the caller releases it when they have been sent.
+func (l *Log) Fetch(ctx context.Context, f Fetch) ([]Got, *budget.Grant) {
+	f.MaxBytes = min(f.MaxBytes, l.maxReplyBytes())
+	f.MinBytes = min(f.MinBytes, f.MaxBytes)
+	got, grant, stale := l.fetch(ctx, f, false)
+	if stale {
+		grant.Release()
+		f.MinBytes = 0
+		got, grant, _ = l.fetch(ctx, f, true)
+	}
+	return got, grant
+}
+
+func (l *Log) maxReplyBytes() int { return int(l.options.Replies.Limit() / repliesPerBudget) }
+
+// fetch reports stale if a segment was gone, unless this is the last try.
+func (l *Log) fetch(ctx context.Context, f Fetch, lastTry bool) (got []Got, grant *budget.Grant, stale bool) {
+	got = make([]Got, len(f.Wants))
+	places, err := l.await(ctx, f)
+	if err != nil {
+		for i := range got {
+			got[i].Err = err
+		}
+		return got, nil, false
+	}
+	for i, place := range places {
+		bounds := place.GetBounds()
+		got[i] = Got{Err: check(f.Wants[i], bounds), Start: ids.Offset(bounds.GetStart()), End: ids.Offset(bounds.GetEnd())}
+	}
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	r := &reply{log: l, fetch: f, got: got, lastTry: lastTry}
+	return got, r.fill(ctx, places), r.stale
+}
+
+// await locates the wants, again at each commit until the fetch can be answered.
+func (l *Log) await(ctx context.Context, f Fetch) ([]metadata.Place, error) {
+	cursors, partitions := make([]*metapb.Cursor, len(f.Wants)), make([]ids.Partition, len(f.Wants))
+	for i, w := range f.Wants {
+		cursors[i] = &metapb.Cursor{Id: metapb.NewPartitionID(w.Partition), Offset: int64(w.Offset), Bytes: lookAhead * int64(w.MaxBytes)}
+		partitions[i] = w.Partition
+	}
+	var watch *metadata.Watch
+	for {
+		lookup, cancel := context.WithTimeout(ctx, readTimeout)
+		places, err := l.options.Metadata.Follow(lookup, cursors, lookAhead*int64(l.maxReplyBytes()))
+		cancel()
+		if err != nil || f.Until.Err() != nil || enough(f, places) {
+			return places, err
+		}
+		if watch == nil {
+			// Only a fetch that waits pays for a watch. It then looks once more.
+			watch = l.options.Metadata.Watch(partitions)
+			defer watch.Close()
+			continue
+		}
+		select {
+		case <-watch.Changed():
+		case <-f.Until.Done():
+			return places, nil
+		}
+	}
+}
+
+func enough(f Fetch, places []metadata.Place) bool {
+	var total int64
+	for i, place := range places {
+		w := f.Wants[i]
+		if check(w, place.GetBounds()) != nil || place.GetNext() < place.GetBounds().GetEnd() {
+			return true
+		}
+		for _, e := range place.GetExtents() {
+			total += e.BytesFrom(w.Offset)
+		}
+	}
+	return total >= int64(f.MinBytes) || len(places) == 0
+}
+
+var errUnknownPartition = fault.UnknownTopic.New("the topic or partition does not exist")
+
+func check(w Want, bounds *metapb.Bounds) error {
+	switch {
+	case bounds == nil:
+		return errUnknownPartition
+	case int64(w.Offset) < bounds.GetStart() || int64(w.Offset) > bounds.GetEnd():
+		return fault.OffsetOutOfRange.Errorf("offset %d is not between %d and %d", w.Offset, bounds.GetStart(), bounds.GetEnd())
+	}
+	return nil
+}

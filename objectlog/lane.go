@@ -1,0 +1,200 @@
+package objectlog
+
+import (
+	"sync"
+	"time"
+
+	"virga/internal/ids"
+	"virga/metadata"
+)
+
+const (
+	// bucketLane carries the segments that go to the bucket.
+	bucketLane ids.Lane = 1
+
+	// segmentBytes is where a segment is sealed. It is the size at which a PUT's
+	// price stops mattering and its latency has not yet begun to.
+	segmentBytes = 8 << 20
+	// maxFlights bounds the segments that are sealed and not yet committed. At the
+	// bound the buffer grows, until its budget slows the producers.
+	maxFlights = 32
+	// stallingRequests is how many requests an untuned producer leaves unanswered
+	// before it stops sending.
+	stallingRequests = 5
+)
+
+// lane is one session's buffer and queue of segments for one destination.
+type lane struct {
+	log     *Log
+	session *metadata.Session
+	id      ids.Lane
+	wake    chan struct{}
+	// flights is in the order of their numbers.
+	flights chan *flight
+	workers sync.WaitGroup
+
+	mu        sync.Mutex
+	stopped   bool
+	buffer    buffer
+	sealedAt  time.Time
+	number    ids.Number
+	uploading int
+	inFlight  int
+}
+
+func newLane(log *Log, session *metadata.Session, id ids.Lane) *lane {
+	return &lane{log: log, session: session, id: id, wake: make(chan struct{}, 1), flights: make(chan *flight, maxFlights)}
+}
+
+// run seals until the session ends, and then fails whatever is left.
+func (l *lane) run() {
+	l.workers.Go(l.commitFlights)
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for ctx := l.session.Context(); ctx.Err() == nil; {
+		if wait, timed := l.sealWhatIsDue(); timed {
+			timer.Reset(wait)
+		}
+		select {
+		case <-l.wake:
+		case <-timer.C:
+		case <-ctx.Done():
+		}
+	}
+	l.mu.Lock()
+	l.stopped = true
+	for _, e := range l.buffer.entries {
+		l.abandon(e, errBehindFailure)
+	}
+	l.mu.Unlock()
+	close(l.flights)
+	l.workers.Wait()
+}
+
+// sealWhatIsDue returns the time until the next seal, if only time is lacking.
+func (l *lane) sealWhatIsDue() (wait time.Duration, timed bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for len(l.buffer.entries) > 0 && l.inFlight < maxFlights {
+		interval := l.log.options.FlushInterval
+		switch {
+		case l.buffer.full():
+			interval = 0
+		case interval == 0 || l.log.flushing.Load():
+			if interval = 0; l.inFlight > 0 {
+				return 0, false
+			}
+		case l.uploading == 0 && l.buffer.stalls():
+			interval /= 2
+		}
+		if wait := interval - time.Since(l.sealedAt); wait > 0 {
+			return wait, true
+		}
+		l.seal()
+	}
+	return 0, false
+}
+
+func (l *lane) seal() {
+	l.sealedAt = time.Now()
+	l.log.metrics.segments.Inc()
+	l.log.metrics.buffer.Observe(l.sealedAt.Sub(l.buffer.since).Seconds())
+	l.number++
+	l.uploading++
+	l.inFlight++
+	f := &flight{id: l.session.NewSegment(), number: l.number, entries: l.buffer.take(), uploaded: make(chan struct{})}
+	l.flights <- f // inFlight says that there is room
+	l.workers.Go(func() {
+		l.upload(f)
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.uploading--
+		l.poke()
+	})
+}
+
+// begin and end bracket the submits of one request.
+func (l *lane) begin(s *Stream) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s.unanswered++
+}
+
+func (l *lane) end(s *Stream, r *Receipt) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s.countDown(r)
+}
+
+func (l *lane) submit(entries []*entry) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, e := range entries {
+		l.enqueue(e)
+	}
+	l.poke()
+}
+
+// poke makes the lane think again about sealing.
+func (l *lane) poke() {
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+}
+
+// after calls f once d has passed or the session has ended.
+func (l *lane) after(d time.Duration, f func()) {
+	l.workers.Go(func() {
+		select {
+		case <-time.After(d):
+		case <-l.session.Context().Done():
+		}
+		f()
+	})
+}
+
+// buffer holds the entries of the next segments, in the order of arrival.
+type buffer struct {
+	entries []*entry
+	bytes   int
+	since   time.Time
+	streams map[*Stream]struct{}
+}
+
+func (b *buffer) add(e *entry) {
+	if len(b.entries) == 0 {
+		b.since, b.streams = time.Now(), map[*Stream]struct{}{}
+	}
+	b.entries = append(b.entries, e)
+	b.bytes += len(e.batch)
+	b.streams[e.stream] = struct{}{}
+}
+
+func (b *buffer) full() bool {
+	return b.bytes >= segmentBytes || len(b.entries) >= metadata.MaxCommitBatches
+}
+
+// stalls reports whether a producer seems to have stopped to wait for the buffer.
+func (b *buffer) stalls() bool {
+	for s := range b.streams {
+		if s.unanswered == stallingRequests {
+			return true
+		}
+	}
+	return false
+}
+
+// take removes one segment's entries.
+func (b *buffer) take() []*entry {
+	entries := b.entries
+	*b = buffer{}
+	n := 0
+	for size := 0; n < len(entries) && n < metadata.MaxCommitBatches && size < segmentBytes; n++ {
+		size += len(entries[n].batch)
+	}
+	for _, e := range entries[n:] {
+		b.add(e)
+	}
+	return entries[:n]
+}

@@ -1,0 +1,100 @@
+// Package objectlog is the log: it puts batches in segments, has the metadata
+// tier give them offsets, and reads them back.
+//
+// An append goes through these steps. A crash after any of them loses nothing
+// that was acknowledged:
+//
+//  1. The batch is checked and joins its lane's buffer. A crash leaves nothing.
+//  2. The buffer is sealed as a segment with the lane's next number, and uploaded
+//     beside other segments. A crash leaves an object that nothing refers to.
+//  3. Segments are committed in the order of their numbers. A crash leaves records
+//     that were never acknowledged; an idempotent producer's retry finds them.
+//  4. The producer is acknowledged.
+package objectlog
+
+import (
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
+
+	"virga/cache"
+	"virga/internal/bucket"
+	"virga/internal/budget"
+	"virga/internal/ids"
+	"virga/metadata"
+)
+
+// Options configures a [Log].
+type Options struct {
+	Cluster  ids.Cluster
+	Metadata *metadata.Client
+	Bucket   bucket.Bucket
+	Cache    *cache.Cache
+
+	// FlushInterval is the least time between timed uploads. Zero is for a bucket
+	// whose requests cost nothing: then each commit is followed by the next seal.
+	FlushInterval time.Duration
+	// Buffers bounds the batches that wait for their offsets, and Replies those
+	// that wait to be sent to consumers.
+	Buffers, Replies *budget.Pool
+
+	Logger     *slog.Logger
+	Registerer prometheus.Registerer
+}
+
+// Log is one gateway's access to every partition.
+type Log struct {
+	options  Options
+	metrics  *metrics
+	uploader *uploader
+	flushing atomic.Bool
+	running  sync.WaitGroup
+	// damageLog keeps a consumer that retries from flooding the log.
+	damageLog rate.Sometimes
+
+	mu    sync.Mutex
+	lanes map[*metadata.Session]*lane
+}
+
+// New returns a log.
+func New(o Options) *Log {
+	m := newMetrics(o.Registerer)
+	return &Log{
+		options: o, metrics: m, lanes: map[*metadata.Session]*lane{}, damageLog: rate.Sometimes{Interval: time.Second},
+		uploader: &uploader{bucket: o.Bucket, hedging: o.FlushInterval > 0, metrics: m},
+	}
+}
+
+// Flush stops waiting for the flush interval, for a gateway that is leaving.
+func (l *Log) Flush() {
+	l.flushing.Store(true)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, lane := range l.lanes {
+		lane.poke()
+	}
+}
+
+// Wait returns when every lane has stopped, as each does when its session ends.
+func (l *Log) Wait() { l.running.Wait() }
+
+// lane returns the session's lane to the bucket, and starts it if it is new.
+func (l *Log) lane(session *metadata.Session) *lane {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.lanes[session] == nil {
+		lane := newLane(l, session, bucketLane)
+		l.lanes[session] = lane
+		l.running.Go(func() {
+			lane.run()
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			delete(l.lanes, session)
+		})
+	}
+	return l.lanes[session]
+}

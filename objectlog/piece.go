@@ -1,0 +1,113 @@
+package objectlog
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"virga/cache"
+	"virga/internal/bucket"
+	"virga/internal/fault"
+	"virga/internal/ids"
+	"virga/internal/metapb"
+	"virga/objectlog/internal/batch"
+	"virga/objectlog/internal/segment"
+)
+
+// errGone means that an extent's segment is not in the bucket. If the extent has
+// been replaced meanwhile, looking it up again helps.
+var errGone = fault.Damaged.New("a segment is missing from the bucket")
+
+// piece is one span of an extent: what is read and verified at a time.
+type piece struct {
+	extent *metapb.Extent
+	span   *metapb.Span
+	base   ids.Offset
+	// replay is set if the reader is far behind the partition's end.
+	replay bool
+}
+
+func (p piece) place() cache.Range {
+	block := p.span.GetBlock()
+	return cache.Range{
+		Key: metapb.SegmentID(p.extent.GetSegment()).Key(), ObjectSize: p.extent.GetSegmentBytes(),
+		Position: block.GetPosition(), Length: int64(block.GetLength()), Exact: p.extent.GetMerged(), Replay: p.replay,
+	}
+}
+
+// storedBatch is a batch in shared memory, and the offsets that it has.
+type storedBatch struct {
+	batch      batch.Batch
+	base, last ids.Offset
+	epoch      ids.LeaderEpoch
+}
+
+// appendTo adds a copy of the batch to dst, with its offsets stamped in.
+func (b storedBatch) appendTo(dst []byte) []byte {
+	dst = append(dst, b.batch...)
+	batch.Batch(dst[len(dst)-len(b.batch):]).Stamp(b.base, b.epoch)
+	return dst
+}
+
+// eachBatch visits the piece's batches that reach offset or lie past it, until
+// visit returns false.
+func (l *Log) eachBatch(ctx context.Context, p piece, offset ids.Offset, visit func(storedBatch) bool) error {
+	data, err := l.load(ctx, p)
+	if err != nil {
+		return err
+	}
+	for next := p.base; len(data) > 0; {
+		b := storedBatch{base: next, epoch: ids.LeaderEpoch(p.extent.GetLeaderEpoch())}
+		if b.batch, data, err = batch.Next(data); err != nil {
+			return l.damaged(p, err)
+		}
+		if p.extent.GetMerged() {
+			b.base, b.epoch = b.batch.BaseOffset(), b.batch.LeaderEpoch()
+		}
+		b.last = b.base + ids.Offset(b.batch.LastOffsetDelta())
+		if next = b.last + 1; b.last >= offset && !visit(b) {
+			break
+		}
+	}
+	return nil
+}
+
+// load returns the piece's batches, verified. A copy that fails its checksum may
+// only have been spoiled on the way, so the bucket gets a second chance.
+func (l *Log) load(ctx context.Context, p piece) ([]byte, error) {
+	data, err := l.loadWith(ctx, p, l.options.Cache.Read)
+	if errors.Is(err, fault.Damaged) && !errors.Is(err, errGone) {
+		data, err = l.loadWith(ctx, p, l.options.Cache.Reload)
+	}
+	return data, err
+}
+
+func (l *Log) loadWith(ctx context.Context, p piece, read func(context.Context, cache.Range) ([]byte, error)) ([]byte, error) {
+	stored, err := read(ctx, p.place())
+	switch {
+	case errors.Is(err, bucket.ErrNotFound):
+		return nil, errGone
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return nil, l.damaged(p, err)
+	case err != nil:
+		return nil, fault.Unavailable.Errorf("cannot read from the bucket: %w", err)
+	}
+	block, err := segment.DecodeBlock(stored, p.span.GetBlock().GetChecksum())
+	if err != nil {
+		return nil, l.damaged(p, err)
+	}
+	from, to := int(p.span.GetSkip()), int(p.span.GetSkip())+int(p.span.GetBytes())
+	if from < 0 || from > to || to > len(block) {
+		return nil, l.damaged(p, errors.New("the index points outside the block"))
+	}
+	return block[from:to], nil
+}
+
+func (l *Log) damaged(p piece, cause error) error {
+	at := p.place()
+	l.metrics.damaged.Inc()
+	l.damageLog.Do(func() {
+		l.options.Logger.Error("stored records are damaged and will not be served", "key", at.Key, "position", at.Position, "error", cause)
+	})
+	return fault.Damaged.Errorf("object %s is damaged at position %d: %w", at.Key, at.Position, cause)
+}

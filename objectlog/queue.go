@@ -1,0 +1,155 @@
+package objectlog
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"virga/internal/fault"
+	"virga/internal/ids"
+	"virga/internal/metapb"
+	"virga/objectlog/internal/batch"
+)
+
+// A batch that is ahead of its sequence goes through the lane again, at growing
+// intervals, until its predecessor has arrived or sequencePatience has passed.
+const (
+	sequencePatience = 3 * time.Second
+	firstRetryPause  = 25 * time.Millisecond
+)
+
+var errOvertaken = fault.OutOfOrderSequence.New("the batch's sequence leaves a gap, and later batches have been stored")
+
+// queue is one stream's unsettled batches for one partition. It exists to keep
+// them in order when one comes back early: that one is held, so is whatever
+// arrives after it, and they all go round again once the lane has none of them.
+//
+// The lane's lock guards it.
+type queue struct {
+	inLane int
+	// held is in the order of arrival.
+	held []*entry
+	// since is when the present gap was first seen.
+	since    time.Time
+	retrying bool
+}
+
+// enqueue puts a new entry in the buffer, or behind those that are held.
+func (l *lane) enqueue(e *entry) {
+	s := e.stream
+	if s.broken || l.stopped {
+		e.fail(errBehindFailure)
+		return
+	}
+	s.arrivals++
+	e.arrival = s.arrivals
+	q := s.queues[e.partition]
+	if q == nil {
+		q = &queue{}
+		s.queues[e.partition] = q
+	}
+	if len(q.held) > 0 {
+		q.held = append(q.held, e)
+		return
+	}
+	q.inLane++
+	l.buffer.add(e)
+}
+
+// judge takes an entry out of the lane with the state machine's verdict.
+func (l *lane) judge(e *entry, v *metapb.Verdict) {
+	q := e.stream.queues[e.partition]
+	before, _ := slices.BinarySearchFunc(q.held, e.arrival, func(h *entry, arrival uint64) int { return cmp.Compare(h.arrival, arrival) })
+	switch kind := fault.Kind(v.GetRefusal()); {
+	case kind == fault.EarlySequence:
+		q.held = slices.Insert(q.held, before, e)
+		if q.since.IsZero() {
+			q.since = time.Now()
+		}
+	case kind != 0:
+		outcome := refusal(explain(kind, e))
+		if kind != fault.UnknownTopic {
+			outcome.LogStart = ids.Offset(v.GetLogStart())
+		}
+		e.settle(outcome)
+	case v.GetDuplicate():
+		// Kafka gives a duplicate its first copy's time, whichever clock that is from.
+		e.settle(accepted(v, v.GetFirstTimestamp()))
+	default:
+		// Those that it overtook can no longer be stored in the order of arrival.
+		for _, h := range q.held[:before] {
+			h.settle(refusal(errOvertaken))
+		}
+		q.held, q.since = q.held[before:], time.Time{}
+		l.log.metrics.appendedBytes.Add(float64(len(e.batch)))
+		appendTime := int64(batch.NoTimestamp)
+		if e.batch.LogAppendTime() {
+			appendTime = e.batch.MaxTimestamp()
+		}
+		e.settle(accepted(v, appendTime))
+	}
+	l.leave(e)
+}
+
+// abandon takes an entry out of the lane for a reason of ours.
+func (l *lane) abandon(e *entry, cause error) {
+	e.fail(cause)
+	l.leave(e)
+}
+
+func (l *lane) leave(e *entry) {
+	s, p := e.stream, e.partition
+	q := s.queues[p]
+	switch q.inLane--; {
+	case q.inLane > 0 || q.retrying:
+	case len(q.held) == 0:
+		delete(s.queues, p)
+	default:
+		q.retrying = true
+		if q.since.IsZero() {
+			q.since = time.Now()
+		}
+		waited := time.Since(q.since)
+		l.after(min(max(waited, firstRetryPause), sequencePatience-waited), func() { l.retry(s, p, q) })
+	}
+}
+
+// retry sends a queue's held entries through the lane again.
+func (l *lane) retry(s *Stream, p ids.Partition, q *queue) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, e := range q.held {
+		if s.broken || l.stopped {
+			e.fail(errBehindFailure)
+			continue
+		}
+		e.lastTry = time.Since(q.since) >= sequencePatience
+		q.inLane++
+		l.buffer.add(e)
+	}
+	if q.held, q.retrying = nil, false; q.inLane == 0 {
+		delete(s.queues, p)
+	}
+	l.poke()
+}
+
+func accepted(v *metapb.Verdict, appendTime int64) Appended {
+	return Appended{Base: ids.Offset(v.GetBase()), LogStart: ids.Offset(v.GetLogStart()), AppendTime: appendTime}
+}
+
+// explain words a refusal, which is stored as a number to keep results small.
+func explain(kind fault.Kind, e *entry) error {
+	b := e.batch
+	switch kind {
+	case fault.UnknownTopic:
+		return kind.Errorf("topic %q has been deleted", e.topicName)
+	case fault.OutOfOrderSequence:
+		return kind.Errorf("sequence %d is not the next for producer %d in epoch %d", b.BaseSequence(), b.Producer(), b.ProducerEpoch())
+	case fault.StaleProducerEpoch:
+		return kind.Errorf("producer %d has moved on from epoch %d", b.Producer(), b.ProducerEpoch())
+	case fault.InvalidTransaction:
+		return kind.Errorf("producer %d has no open transaction", b.Producer())
+	default:
+		return kind
+	}
+}

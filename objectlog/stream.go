@@ -1,0 +1,186 @@
+package objectlog
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"virga/internal/budget"
+	"virga/internal/fault"
+	"virga/internal/ids"
+	"virga/internal/property"
+	"virga/metadata"
+	"virga/objectlog/internal/batch"
+)
+
+// entryBytes is charged for each batch on top of its length, for the structs
+// that follow it through the lane.
+const entryBytes = 512
+
+// errBehindFailure is what the batches behind a failed one get. They may be in
+// an uploaded segment, which a restore would replay, so the outcome is not known.
+var errBehindFailure = fault.OutcomeUnknown.New("an earlier write on this connection failed")
+
+// Stream is one connection's writes. Its batches for a partition commit in the
+// order of their arrival. Once one has failed for a reason of ours the stream is
+// broken, and nothing more of it commits.
+type Stream struct {
+	lane *lane
+
+	// The lane's lock guards these.
+	broken     bool
+	arrivals   uint64
+	unanswered int
+	queues     map[ids.Partition]*queue
+}
+
+// NewStream returns a stream that lasts no longer than the session.
+func (l *Log) NewStream(session *metadata.Session) *Stream {
+	return &Stream{lane: l.lane(session), queues: map[ids.Partition]*queue{}}
+}
+
+// Write is one partition's part of a request.
+type Write struct {
+	Partition ids.Partition
+	TopicName string
+	Topic     *property.Topic
+	// Records must not change until the receipt is done. Append may correct them.
+	Records []byte
+}
+
+// Request is what Append takes.
+type Request struct {
+	Writes []Write
+	// AllowZstd is false for a client too old to read it.
+	AllowZstd bool
+	// ProducerExpiry is how long a silent producer's sequence is remembered.
+	ProducerExpiry time.Duration
+}
+
+// Appended is the outcome of a [Write].
+type Appended struct {
+	Err            error
+	Base, LogStart ids.Offset
+	// AppendTime is -1 unless the topic stamps records with the broker's time.
+	AppendTime int64
+	// Culprits are the records that got the batch refused, if any one did.
+	Culprits []batch.RecordError
+}
+
+// Receipt gives a request's outcomes.
+type Receipt struct {
+	outcomes []Appended
+	pending  atomic.Int32
+	done     chan struct{}
+}
+
+// Done is closed when every write has its outcome.
+func (r *Receipt) Done() <-chan struct{} { return r.done }
+
+// Outcomes has one element for each write. It is valid after Done.
+func (r *Receipt) Outcomes() []Appended { return r.outcomes }
+
+// entry is a batch on its way through a lane.
+type entry struct {
+	stream    *Stream
+	arrival   uint64
+	partition ids.Partition
+	topicName string
+	batch     batch.Batch
+	expiry    time.Duration
+	lastTry   bool
+
+	grant   *budget.Grant
+	receipt *Receipt
+	slot    int
+}
+
+// Append checks the request's batches and queues them. It returns before they
+// are stored, and waits only for memory: if ctx ends first, the stream breaks.
+// Calls must not overlap.
+func (s *Stream) Append(ctx context.Context, request Request) *Receipt {
+	r := &Receipt{outcomes: make([]Appended, len(request.Writes)), done: make(chan struct{})}
+	r.pending.Store(1)
+	s.lane.begin(s)
+	defer s.lane.end(s, r)
+
+	// The batches go in together, or an idle lane would seal after the first.
+	entries := make([]*entry, 0, len(request.Writes))
+	buffers, now := s.lane.log.options.Buffers, time.Now()
+	for i, w := range request.Writes {
+		b, err := batch.Admit(w.Records, rules(w.Topic, request.AllowZstd), now)
+		if err != nil {
+			r.outcomes[i] = refusal(err)
+			continue
+		}
+		size := int64(len(b) + entryBytes)
+		grant, ok := buffers.TryAcquire(size)
+		if !ok {
+			s.lane.submit(entries)
+			entries = entries[:0]
+			if grant, err = buffers.Acquire(ctx, size); err != nil {
+				s.Break()
+			}
+		}
+		r.pending.Add(1)
+		entries = append(entries, &entry{
+			stream: s, partition: w.Partition, topicName: w.TopicName, batch: b, expiry: request.ProducerExpiry,
+			grant: grant, receipt: r, slot: i,
+		})
+	}
+	s.lane.submit(entries)
+	return r
+}
+
+// Break keeps the stream's batches from committing, unless they are already on
+// their way to the metadata tier.
+func (s *Stream) Break() {
+	s.lane.mu.Lock()
+	defer s.lane.mu.Unlock()
+	s.broken = true
+}
+
+func rules(t *property.Topic, allowZstd bool) batch.Rules {
+	return batch.Rules{
+		MaxBytes: t.MaxMessageBytes, MaxRecordBytes: t.MaxRecordBytes, RequireKey: t.Compact, AllowZstd: allowZstd,
+		Compression: t.Compression, GzipLevel: t.GzipLevel, LZ4Level: t.LZ4Level, ZstdLevel: t.ZstdLevel,
+		LogAppendTime: t.LogAppendTime, BeforeMaxMs: t.TimestampBeforeMaxMs, AfterMaxMs: t.TimestampAfterMaxMs,
+	}
+}
+
+// refusal carries offset -1, because clients read 0 as success.
+func refusal(err error) Appended {
+	a := Appended{Err: err, Base: -1, LogStart: -1, AppendTime: -1}
+	if records, ok := errors.AsType[*batch.RecordErrors](err); ok {
+		a.Culprits = records.Records
+	}
+	return a
+}
+
+// settle gives the entry its outcome. The caller holds the lane's lock.
+func (e *entry) settle(outcome Appended) {
+	e.grant.Release()
+	e.receipt.outcomes[e.slot] = outcome
+	e.stream.countDown(e.receipt)
+}
+
+// fail settles the entry for a reason of ours. The caller holds the lane's lock.
+func (e *entry) fail(cause error) {
+	e.stream.broken = true
+	e.settle(refusal(cause))
+}
+
+func (s *Stream) countDown(r *Receipt) {
+	if r.pending.Add(-1) == 0 {
+		s.unanswered--
+		close(r.done)
+	}
+}
+
+// Transactional reports whether a partition's records claim to be part of a
+// transaction. It does not check them.
+func Transactional(records []byte) bool {
+	b, _, err := batch.Next(records)
+	return err == nil && b.Transactional()
+}
