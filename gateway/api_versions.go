@@ -1,0 +1,54 @@
+package gateway
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+var softwareName = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?$`)
+
+func apiVersions(c *call, request *kmsg.ApiVersionsRequest) kmsg.Response {
+	response := kmsg.NewPtrApiVersionsResponse()
+	if request.Version < c.api.min || request.Version > c.api.max {
+		response.ErrorCode = kerr.UnsupportedVersion.Code
+		response.ApiKeys = []kmsg.ApiVersionsResponseApiKey{c.api.advertised()}
+		return response
+	}
+	response.Version = request.Version
+	if response.ErrorCode = code(c.checkIdentity(request)); response.ErrorCode != 0 {
+		return response
+	}
+	for _, key := range slices.Sorted(maps.Keys(apis)) {
+		if a := apis[key]; a.own == nil {
+			response.ApiKeys = append(response.ApiKeys, a.advertised())
+		}
+	}
+	return response
+}
+
+// checkIdentity checks who the client says it is, and whom it expects to reach.
+func (c *call) checkIdentity(request *kmsg.ApiVersionsRequest) error {
+	switch expects := request.ClusterID != nil; {
+	case request.Version < 3:
+	case !softwareName.MatchString(request.ClientSoftwareName) || !softwareName.MatchString(request.ClientSoftwareVersion):
+		return kerr.InvalidRequest
+	case request.Version < 5:
+	case expects != (request.NodeID != -1):
+		return kerr.InvalidRequest
+	case expects && (*request.ClusterID != c.conn.gateway.options.Cluster.String() || request.NodeID != int32(c.brokers(nil).self.id)):
+		return kerr.RebootstrapRequired
+	}
+	return nil
+}
+
+func (a *api) advertised() kmsg.ApiVersionsResponseApiKey {
+	key := kmsg.ApiVersionsResponseApiKey{ApiKey: a.key.Int16(), MinVersion: a.min, MaxVersion: a.max}
+	if a.key == kmsg.Produce {
+		key.MinVersion = 0 // as Kafka does, or librdkafka silently stops compressing
+	}
+	return key
+}

@@ -1,0 +1,109 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/gateway/internal/wire"
+	"virga/internal/clusterapi"
+)
+
+// The largest frame of each kind of request. A larger one closes its connection.
+const (
+	smallFrame   = 64 << 10 // a few names and numbers
+	listFrame    = 8 << 20  // a row for each of many topics, partitions or members
+	produceFrame = 100 << 20
+)
+
+// api is one row of the table that drives dispatch, ApiVersions and frame limits.
+type api struct {
+	key      kmsg.Key
+	min, max int16
+	maxFrame int
+	// reads lets a Produce that is pipelined behind the request start before it ends.
+	reads bool
+
+	// handle answers a request in its turn. A nil reply closes the connection.
+	handle func(*call) kmsg.Response
+	// start, in place of handle, begins a request as soon as it has been read, and
+	// returns what finishes it in its turn.
+	start func(*call) (finish func() kmsg.Response)
+
+	// own names and makes a request of Virga's own. Those are not advertised.
+	ownName string
+	own     func() kmsg.Request
+}
+
+// apis is the table, by key.
+var apis = map[int16]*api{}
+
+// ApiVersions answers from the table, so the table cannot be a plain initializer.
+func init() {
+	for _, a := range slices.Concat(logAPIs(), groupAPIs(), adminAPIs(), ownAPIs()) {
+		apis[a.key.Int16()] = &a
+	}
+}
+
+// logAPIs starts each range at the version that came with Kafka 0.11 or before.
+func logAPIs() []api {
+	return []api{
+		{key: kmsg.Produce, min: 3, max: 13, maxFrame: produceFrame, start: startProduce},
+		{key: kmsg.Fetch, min: 4, max: 18, maxFrame: listFrame, reads: true, handle: handler(fetch)},
+		{key: kmsg.ListOffsets, min: 1, max: 11, maxFrame: listFrame, reads: true, handle: handler(listOffsets)},
+		{key: kmsg.Metadata, min: 0, max: 13, maxFrame: listFrame, reads: true, handle: handler(describeMetadata)},
+		{key: kmsg.FindCoordinator, min: 0, max: 6, maxFrame: listFrame, reads: true, handle: handler(findCoordinator)},
+		{key: kmsg.ApiVersions, min: 0, max: 5, maxFrame: smallFrame, reads: true, handle: handler(apiVersions)},
+		{key: kmsg.InitProducerID, min: 0, max: 5, maxFrame: smallFrame, handle: handler(initProducerID)},
+		{key: kmsg.OffsetForLeaderEpoch, min: 0, max: 4, maxFrame: listFrame, reads: true, handle: handler(offsetForLeaderEpoch)},
+	}
+}
+
+func ownAPIs() []api {
+	return []api{
+		{
+			key: kmsg.Key(clusterapi.StatusKey), maxFrame: clusterapi.MaxRequestBytes, reads: true, handle: handler(clusterStatus),
+			ownName: "ClusterStatus", own: func() kmsg.Request { return &clusterapi.StatusRequest{} },
+		},
+		{
+			key: kmsg.Key(clusterapi.DecommissionKey), maxFrame: clusterapi.MaxRequestBytes, handle: handler(decommission),
+			ownName: "Decommission", own: func() kmsg.Request { return &clusterapi.DecommissionRequest{} },
+		},
+	}
+}
+
+// handler fits a function on one type of request into the table.
+func handler[R kmsg.Request](handle func(*call, R) kmsg.Response) func(*call) kmsg.Response {
+	return func(c *call) kmsg.Response { return handle(c, c.request.(R)) }
+}
+
+func frameLimit(key int16) (int, bool) {
+	if a := apis[key]; a != nil {
+		return a.maxFrame, true
+	}
+	return 0, false
+}
+
+func (a *api) name() string {
+	if a.own != nil {
+		return a.ownName
+	}
+	return a.key.Name()
+}
+
+func (a *api) decode(ctx context.Context, frame *wire.Frame) (kmsg.Request, error) {
+	switch supported := frame.Version >= a.min && frame.Version <= a.max; {
+	case !supported && a.key == kmsg.ApiVersions:
+		// This is how a newer client learns our range, so it gets an answer.
+		return &kmsg.ApiVersionsRequest{Version: frame.Version}, nil
+	case !supported:
+		return nil, fmt.Errorf("%w: Virga speaks %d to %d", errors.ErrUnsupported, a.min, a.max)
+	case a.own != nil:
+		request := a.own()
+		return request, request.ReadFrom(frame.Body)
+	}
+	return frame.Decode(ctx)
+}

@@ -1,0 +1,3 @@
+package gateway
+
+func adminAPIs() []api { return nil }

@@ -1,0 +1,3 @@
+package gateway
+
+func groupAPIs() []api { return nil }

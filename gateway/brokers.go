@@ -1,0 +1,165 @@
+package gateway
+
+import (
+	"cmp"
+	"math"
+	"net"
+	"slices"
+	"strconv"
+
+	"github.com/cespare/xxhash/v2"
+
+	"virga/internal/ids"
+	"virga/internal/metapb"
+	"virga/internal/property"
+	"virga/metadata"
+)
+
+// broker is an address that clients can connect to. Gateways that advertise the
+// same one are one broker.
+type broker struct {
+	id   ids.Broker
+	host string
+	port int32
+	// zone is empty if the gateways have none, or not all the same.
+	zone string
+}
+
+func newBroker(l *metapb.Listener, zone string) broker {
+	// Derived from the address, the id needs no setting and survives any restart.
+	return broker{id: ids.Broker(1 + xxhash.Sum64String(address(l))%(math.MaxInt32/2)), host: l.GetHost(), port: l.GetPort(), zone: zone}
+}
+
+func address(l *metapb.Listener) string {
+	return net.JoinHostPort(l.GetHost(), strconv.Itoa(int(l.GetPort())))
+}
+
+// rack returns the zone as Kafka's nullable field.
+func (b broker) rack() *string {
+	if b.zone == "" {
+		return nil
+	}
+	return &b.zone
+}
+
+// brokers is the cluster as one client sees it.
+type brokers struct {
+	// all is in the order of ids, and is never empty.
+	all []broker
+	// self is the broker that the client is talking to, listed or not.
+	self broker
+	// zone is the client's, if it gave one.
+	zone     string
+	defaults property.Defaults
+}
+
+// brokers returns the live gateways on the client's listener. With a nil
+// catalog, or if all are leaving, that is this gateway alone.
+func (c *call) brokers(catalog *metadata.Catalog) brokers {
+	v := brokers{self: newBroker(c.conn.listener, c.conn.gateway.options.Zone), zone: c.zone()}
+	if catalog != nil {
+		v.defaults = catalog.Defaults
+		for _, lease := range catalog.GetLeases() {
+			for _, l := range lease.GetGateway().GetListeners() {
+				if l.GetName() == c.conn.listener.GetName() && !lease.GetDraining() {
+					v.add(newBroker(l, lease.GetGateway().GetZone()))
+				}
+			}
+		}
+	}
+	if len(v.all) == 0 {
+		v.add(v.self)
+	}
+	return v
+}
+
+func (v *brokers) add(b broker) {
+	switch i, found := v.search(b.id); {
+	case !found:
+		v.all = slices.Insert(v.all, i, b)
+	case v.all[i].zone != b.zone:
+		v.all[i].zone = ""
+	}
+}
+
+func (v brokers) search(id ids.Broker) (int, bool) {
+	return slices.BinarySearchFunc(v.all, id, func(b broker, id ids.Broker) int { return cmp.Compare(b.id, id) })
+}
+
+// has reports whether a broker is listed.
+func (v brokers) has(id ids.Broker) bool {
+	_, found := v.search(id)
+	return found
+}
+
+// nearest is named as controller and as every coordinator, since any gateway can
+// act as those. It is this one where possible: no other is as surely alive.
+func (v brokers) nearest() broker {
+	candidates := v.within(v.zone)
+	if i := slices.IndexFunc(candidates, func(b broker) bool { return b.id == v.self.id }); i >= 0 {
+		return candidates[i]
+	}
+	return candidates[int(v.self.id)%len(candidates)]
+}
+
+// within returns the brokers of the first of zones that has any, or else all.
+func (v brokers) within(zones ...string) []broker {
+	for _, zone := range zones {
+		if zone == "" {
+			continue
+		}
+		if found := slices.DeleteFunc(slices.Clone(v.all), func(b broker) bool { return b.zone != zone }); len(found) > 0 {
+			return found
+		}
+	}
+	return v.all
+}
+
+// placement names the brokers of one topic's partitions. They are hints, which
+// keep extents few and caches warm: any gateway serves any partition.
+type placement struct {
+	topic        uint64
+	leaders, all []broker
+	factor       int
+}
+
+func (v brokers) placement(topic *metapb.Topic) placement {
+	p := placement{topic: xxhash.Sum64(topic.GetId()), leaders: v.all, all: v.all, factor: min(max(int(topic.GetReplicationFactor()), 1), len(v.all))}
+	if len(v.all) > 1 {
+		p.leaders = v.within(append([]string{v.zone}, v.defaults.Topic(topic.GetOverrides()).PreferredZones...)...)
+	}
+	return p
+}
+
+// replicas returns a partition's brokers, the leader first and then other zones
+// before repeated ones. The choice is by rendezvous hash, so a gateway that comes
+// or goes moves only its own share.
+func (p placement) replicas(partition int32) []int32 {
+	chosen := make([]broker, 0, p.factor)
+	for candidates := p.leaders; len(chosen) < p.factor; candidates = p.all {
+		var best broker
+		var bestScore uint64
+		for _, b := range candidates {
+			score := mix(mix(p.topic+uint64(partition))^uint64(b.id))>>1 | 1
+			if !slices.ContainsFunc(chosen, func(c broker) bool { return c.zone == b.zone }) {
+				score |= 1 << 63
+			}
+			if score > bestScore && !slices.Contains(chosen, b) {
+				best, bestScore = b, score
+			}
+		}
+		chosen = append(chosen, best)
+	}
+	replicas := make([]int32, len(chosen))
+	for i, b := range chosen {
+		replicas[i] = int32(b.id)
+	}
+	return replicas
+}
+
+// mix is the finalizer of SplitMix64.
+func mix(x uint64) uint64 {
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	return x ^ x>>31
+}

@@ -1,0 +1,86 @@
+package gateway
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/gateway/internal/wire"
+	"virga/internal/budget"
+	"virga/metadata"
+)
+
+// requestTimeout bounds a request's wait for the metadata tier. It outlasts an
+// election, and ends before clients give up, so that they get a retriable error.
+const requestTimeout = 10 * time.Second
+
+// call is one request on its way to a reply.
+type call struct {
+	conn    *conn
+	frame   *wire.Frame
+	api     *api
+	request kmsg.Request
+	arrived time.Time
+
+	// ctx ends requestTimeout after the call's turn has come.
+	ctx context.Context
+	// finish completes a request that was started ahead of its turn.
+	finish func() kmsg.Response
+	// finished, if set, is closed when the request has had its effect.
+	finished chan struct{}
+	// inUse, if set, is closed when nothing refers to the request's bytes any more.
+	inUse <-chan struct{}
+	// recheck holds what confirmMissing has read.
+	recheck map[topicRef]*metadata.Catalog
+
+	// A Fetch sets these: roughly its reply's size, and the memory for it.
+	replyBytes int
+	replyGrant *budget.Grant
+}
+
+// run returns the reply, or nil if there is to be none.
+func (c *call) run() kmsg.Response {
+	if c.finished != nil {
+		defer close(c.finished)
+	}
+	if c.finish != nil {
+		return c.finish()
+	}
+	if c.conn.ctx.Err() != nil {
+		return nil
+	}
+	var cancel context.CancelFunc
+	c.ctx, cancel = context.WithTimeout(c.conn.ctx, requestTimeout)
+	defer cancel()
+	response := c.api.handle(c)
+	if response == nil {
+		c.conn.drop()
+	}
+	return response
+}
+
+// releaseRequest gives back the request's memory. A Produce that timed out is
+// answered while the log still has its batches.
+func (c *call) releaseRequest() {
+	if inUse := c.inUse; inUse != nil {
+		select {
+		case <-inUse:
+		default:
+			frame := *c.frame
+			c.inUse, c.frame = nil, &wire.Frame{Header: frame.Header}
+			go func() {
+				<-inUse
+				frame.Release()
+			}()
+		}
+	}
+	c.frame.Release()
+}
+
+func (c *call) metadata() *metadata.Client { return c.conn.gateway.options.Metadata }
+
+// catalog makes a linearizable read.
+func (c *call) catalog(s metadata.Selection) (*metadata.Catalog, error) {
+	return c.metadata().Catalog(c.ctx, s)
+}

@@ -1,0 +1,141 @@
+package gateway
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
+
+	"virga/internal/ids"
+	"virga/internal/metapb"
+	"virga/metadata"
+	"virga/objectlog"
+)
+
+// The timestamps that stand for something else.
+const (
+	latestOffset          = -1
+	earliestOffset        = -2
+	highestTimestamp      = -3
+	earliestLocalOffset   = -4
+	latestTieredOffset    = -5
+	earliestPendingUpload = -6
+)
+
+// sinceVersion is the version of ListOffsets that brought each of those.
+var sinceVersion = map[int64]int16{
+	latestOffset: 1, earliestOffset: 1, highestTimestamp: 7, earliestLocalOffset: 8, latestTieredOffset: 9, earliestPendingUpload: 11,
+}
+
+// parallelSearches bounds one request's searches by time, each of which reads a block.
+const parallelSearches = 8
+
+// offsetQuestion is one partition of a ListOffsets.
+type offsetQuestion struct {
+	partition ids.Partition
+	timestamp int64
+	reply     *kmsg.ListOffsetsResponseTopicPartition
+}
+
+func listOffsets(c *call, request *kmsg.ListOffsetsRequest) kmsg.Response {
+	var s metadata.Selection
+	type key struct {
+		topic     string
+		partition int32
+	}
+	times := map[key]int{}
+	for _, t := range request.Topics {
+		s.Names = append(s.Names, t.Topic)
+		for _, p := range t.Partitions {
+			times[key{t.Topic, p.Partition}]++
+		}
+	}
+	catalog, lookupErr := c.catalog(s)
+
+	response := request.ResponseKind().(*kmsg.ListOffsetsResponse)
+	var questions []offsetQuestion
+	for _, t := range request.Topics {
+		replies := make([]kmsg.ListOffsetsResponseTopicPartition, 0, len(t.Partitions))
+		for _, p := range t.Partitions {
+			n, err := times[key{t.Topic, p.Partition}], lookupErr
+			if delete(times, key{t.Topic, p.Partition}); n == 0 {
+				continue
+			}
+			if n > 1 {
+				err = kerr.InvalidRequest
+			} else if err == nil {
+				err = checkOffsetQuestion(request.Version, catalog, t.Topic, p)
+			}
+			replies = append(replies, kmsg.NewListOffsetsResponseTopicPartition())
+			reply := &replies[len(replies)-1]
+			if reply.Partition, reply.ErrorCode = p.Partition, readCode(err, true); err == nil {
+				questions = append(questions, offsetQuestion{ids.Partition{Topic: catalog.Named(t.Topic).TopicID(), Index: p.Partition}, p.Timestamp, reply})
+			}
+		}
+		response.Topics = append(response.Topics, kmsg.ListOffsetsResponseTopic{Topic: t.Topic, Partitions: replies})
+	}
+	if len(questions) > 0 {
+		c.answerBounds(questions, catalog.LeaderEpoch())
+		c.answerTimes(questions)
+	}
+	return response
+}
+
+func checkOffsetQuestion(version int16, catalog *metadata.Catalog, topic string, p kmsg.ListOffsetsRequestTopicPartition) error {
+	if since, known := sinceVersion[p.Timestamp]; p.Timestamp < 0 && (!known || version < since) {
+		return kerr.UnsupportedVersion
+	}
+	if !catalog.Named(topic).Has(p.Partition) {
+		return kerr.UnknownTopicOrPartition
+	}
+	return checkEpoch(p.CurrentLeaderEpoch, catalog)
+}
+
+// answerBounds answers all questions for a start or an end from one read.
+func (c *call) answerBounds(questions []offsetQuestion, epoch ids.LeaderEpoch) {
+	var asked []offsetQuestion
+	var cursors []*metapb.Cursor
+	for _, q := range questions {
+		if q.timestamp == latestOffset || q.timestamp == earliestOffset || q.timestamp == earliestLocalOffset {
+			asked, cursors = append(asked, q), append(cursors, &metapb.Cursor{Id: metapb.NewPartitionID(q.partition)})
+		}
+	}
+	locations, err := c.metadata().Locate(c.ctx, cursors...)
+	for i, q := range asked {
+		switch {
+		case err != nil:
+			q.reply.ErrorCode = readCode(err, true)
+		case locations[i].GetBounds() == nil:
+			q.reply.ErrorCode = kerr.UnknownTopicOrPartition.Code
+		case q.timestamp == latestOffset:
+			q.reply.Offset, q.reply.LeaderEpoch = locations[i].GetBounds().GetEnd(), int32(epoch)
+		default:
+			q.reply.Offset, q.reply.LeaderEpoch = locations[i].GetBounds().GetStart(), int32(epoch)
+		}
+	}
+}
+
+func (c *call) answerTimes(questions []offsetQuestion) {
+	log := c.conn.gateway.options.Log
+	var searches errgroup.Group
+	searches.SetLimit(parallelSearches)
+	for _, q := range questions {
+		search := func(ctx context.Context, p ids.Partition) (*objectlog.Found, error) {
+			return log.FirstAtOrAfter(ctx, p, q.timestamp)
+		}
+		if q.timestamp == highestTimestamp {
+			search = log.Highest
+		} else if q.timestamp < 0 {
+			continue
+		}
+		searches.Go(func() error {
+			found, err := search(c.ctx, q.partition)
+			if q.reply.ErrorCode = readCode(err, c.frame.Version >= 3); found != nil {
+				q.reply.Offset, q.reply.Timestamp, q.reply.LeaderEpoch = int64(found.Offset), found.Timestamp, int32(found.Epoch)
+			}
+			return nil
+		})
+	}
+	_ = searches.Wait() // each error went into its reply
+}

@@ -1,0 +1,147 @@
+package gateway
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/internal/fault"
+	"virga/internal/ids"
+	"virga/internal/metapb"
+	"virga/internal/property"
+	"virga/metadata"
+)
+
+// What a client may do, as bits numbered by Kafka's ACL operations: everything.
+const (
+	allTopicOperations   = 1<<3 | 1<<4 | 1<<5 | 1<<6 | 1<<7 | 1<<8 | 1<<10 | 1<<11
+	allClusterOperations = 1<<5 | 1<<7 | 1<<8 | 1<<9 | 1<<10 | 1<<11 | 1<<12
+)
+
+func describeMetadata(c *call, request *kmsg.MetadataRequest) kmsg.Response {
+	response := request.ResponseKind().(*kmsg.MetadataResponse)
+	refs, s, valid := metadataTopics(request)
+	if !valid {
+		for _, t := range request.Topics {
+			response.Topics = append(response.Topics, refusedTopic(topicRef{name: *cmp.Or(t.Topic, new("")), id: t.TopicID}, kerr.InvalidRequest))
+		}
+		return response
+	}
+	catalog, err := c.catalog(s)
+	var refusals map[string]error
+	if err == nil && (request.AllowAutoTopicCreation || request.Version < 4) {
+		if refusals = c.autoCreate(catalog, s.Names); refusals != nil {
+			catalog, err = c.catalog(s)
+		}
+	}
+	if err != nil && s.All {
+		return nil // the reply has no way to say "unknown", and "none" would be wrong
+	}
+
+	view := c.brokers(catalog)
+	for _, b := range view.all {
+		response.Brokers = append(response.Brokers, kmsg.MetadataResponseBroker{NodeID: int32(b.id), Host: b.host, Port: b.port, Rack: b.rack()})
+	}
+	response.ClusterID, response.ControllerID = new(c.conn.gateway.options.Cluster.String()), int32(view.nearest().id)
+	if request.IncludeClusterAuthorizedOperations {
+		response.AuthorizedOperations = allClusterOperations
+	}
+	if s.All {
+		for _, topic := range catalog.GetTopics() {
+			response.Topics = append(response.Topics, describeTopic(request, topic, view, catalog.LeaderEpoch()))
+		}
+	}
+	for _, ref := range refs {
+		if err != nil {
+			response.Topics = append(response.Topics, refusedTopic(ref, kerr.LeaderNotAvailable))
+		} else if topic, missing := ref.in(catalog); missing != nil {
+			response.Topics = append(response.Topics, refusedTopic(ref, whyMissing(ref, refusals[ref.name], missing)))
+		} else {
+			response.Topics = append(response.Topics, describeTopic(request, topic, view, catalog.LeaderEpoch()))
+		}
+	}
+	return response
+}
+
+// metadataTopics returns the topics asked for, each once. As in Kafka, a request
+// that gives any id gets an answer for its ids alone.
+func metadataTopics(request *kmsg.MetadataRequest) (refs []topicRef, s metadata.Selection, valid bool) {
+	if request.Topics == nil || len(request.Topics) == 0 && request.Version == 0 {
+		return nil, metadata.Selection{All: true}, true
+	}
+	byID, unnamed := false, false
+	for _, t := range request.Topics {
+		byID, unnamed = byID || t.TopicID != [16]byte{}, unnamed || t.Topic == nil
+	}
+	if byID && request.Version < 12 || unnamed && !byID {
+		return nil, s, false
+	}
+	seen := map[topicRef]bool{{byID: true}: true}
+	for _, t := range request.Topics {
+		ref := topicRef{id: t.TopicID, byID: true}
+		if !byID {
+			ref = topicRef{name: *t.Topic}
+		}
+		if !seen[ref] {
+			seen[ref], refs = true, append(refs, ref)
+			ref.addTo(&s)
+		}
+	}
+	return refs, s, true
+}
+
+// autoCreate makes the topics that are missing. It returns how each attempt
+// ended, or nil if there was none.
+func (c *call) autoCreate(catalog *metadata.Catalog, names []string) (outcomes map[string]error) {
+	cluster := catalog.Defaults.Cluster()
+	for _, name := range names {
+		if !cluster.AutoCreateTopics || catalog.Named(name) != nil || property.CheckNewTopicName(name) != nil {
+			continue
+		}
+		if outcomes == nil {
+			outcomes = map[string]error{}
+		}
+		id := ids.NewTopic()
+		outcomes[name] = c.conn.session.CreateTopic(c.ctx, &metapb.CreateTopic{
+			Topic:         &metapb.Topic{Id: id[:], Name: name, Partitions: cluster.NumPartitions, ReplicationFactor: int32(cluster.DefaultReplicationFactor)},
+			MaxPartitions: cluster.MaxPartitions,
+		})
+	}
+	return outcomes
+}
+
+func whyMissing(ref topicRef, refusal, missing error) error {
+	switch {
+	case ref.byID:
+	case property.CheckTopicName(ref.name) != nil:
+		return kerr.InvalidTopicException
+	case errors.Is(refusal, fault.InvalidTopic) || errors.Is(refusal, fault.PolicyViolation):
+		return refusal
+	}
+	return missing
+}
+
+func refusedTopic(ref topicRef, err error) kmsg.MetadataResponseTopic {
+	t := kmsg.NewMetadataResponseTopic()
+	if t.ErrorCode, t.TopicID = code(err), ref.id; !ref.byID {
+		t.Topic = &ref.name
+	}
+	return t
+}
+
+func describeTopic(request *kmsg.MetadataRequest, topic *metapb.Topic, view brokers, epoch ids.LeaderEpoch) kmsg.MetadataResponseTopic {
+	t := kmsg.NewMetadataResponseTopic()
+	t.Topic, t.TopicID = new(topic.GetName()), topic.TopicID()
+	if request.IncludeTopicAuthorizedOperations {
+		t.AuthorizedOperations = allTopicOperations
+	}
+	placement := view.placement(topic)
+	t.Partitions = make([]kmsg.MetadataResponseTopicPartition, topic.GetPartitions())
+	for i := range topic.GetPartitions() {
+		replicas := placement.replicas(i)
+		t.Partitions[i] = kmsg.MetadataResponseTopicPartition{Partition: i, Leader: replicas[0], LeaderEpoch: int32(epoch), Replicas: replicas, ISR: replicas}
+	}
+	return t
+}

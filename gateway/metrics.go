@@ -1,0 +1,35 @@
+package gateway
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+type metrics struct {
+	connections       prometheus.Gauge
+	badRequests, shed prometheus.Counter
+	requests          *prometheus.HistogramVec
+}
+
+func newMetrics(r prometheus.Registerer) *metrics {
+	factory := promauto.With(r)
+	return &metrics{
+		connections: factory.NewGauge(prometheus.GaugeOpts{Name: "virga_kafka_connections", Help: "Open client connections."}),
+		badRequests: factory.NewCounter(prometheus.CounterOpts{
+			Name: "virga_kafka_bad_requests_total", Help: "Connections closed for a request that could not be read.",
+		}),
+		shed: factory.NewCounter(prometheus.CounterOpts{
+			Name: "virga_kafka_shed_connections_total", Help: "Connections closed to move load to other gateways.",
+		}),
+		requests: factory.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "virga_kafka_request_duration_seconds", Help: "Time from a request's arrival until its reply was sent.",
+			Buckets: prometheus.ExponentialBuckets(0.0005, 2, 16),
+		}, []string{"api"}),
+	}
+}
+
+func (m *metrics) observe(c *call) {
+	m.requests.WithLabelValues(c.api.name()).Observe(time.Since(c.arrived).Seconds())
+}

@@ -1,0 +1,54 @@
+package gateway
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/internal/ids"
+	"virga/internal/metapb"
+	"virga/metadata"
+)
+
+// offsetForLeaderEpoch tells a consumer where the epoch that it last read ends.
+// Gateways come and go within one epoch, so that is the end of the log.
+func offsetForLeaderEpoch(c *call, request *kmsg.OffsetForLeaderEpochRequest) kmsg.Response {
+	var s metadata.Selection
+	for _, t := range request.Topics {
+		s.Names = append(s.Names, t.Topic)
+	}
+	catalog, lookupErr := c.catalog(s)
+
+	response := request.ResponseKind().(*kmsg.OffsetForLeaderEpochResponse)
+	var cursors []*metapb.Cursor
+	var awaited []*kmsg.OffsetForLeaderEpochResponseTopicPartition
+	for _, t := range request.Topics {
+		replies := make([]kmsg.OffsetForLeaderEpochResponseTopicPartition, len(t.Partitions))
+		for i, p := range t.Partitions {
+			err := lookupErr
+			if err == nil {
+				if err = checkEpoch(p.CurrentLeaderEpoch, catalog); !catalog.Named(t.Topic).Has(p.Partition) {
+					err = kerr.UnknownTopicOrPartition
+				}
+			}
+			replies[i].Default()
+			replies[i].Partition, replies[i].ErrorCode = p.Partition, readCode(err, true)
+			if err == nil && p.LeaderEpoch == int32(catalog.LeaderEpoch()) {
+				id := metapb.NewPartitionID(ids.Partition{Topic: catalog.Named(t.Topic).TopicID(), Index: p.Partition})
+				cursors, awaited = append(cursors, &metapb.Cursor{Id: id}), append(awaited, &replies[i])
+			}
+		}
+		response.Topics = append(response.Topics, kmsg.OffsetForLeaderEpochResponseTopic{Topic: t.Topic, Partitions: replies})
+	}
+	locations, err := c.metadata().Locate(c.ctx, cursors...)
+	for i, reply := range awaited {
+		switch {
+		case err != nil:
+			reply.ErrorCode = readCode(err, true)
+		case locations[i].GetBounds() == nil:
+			reply.ErrorCode = kerr.UnknownTopicOrPartition.Code
+		default:
+			reply.LeaderEpoch, reply.EndOffset = int32(catalog.LeaderEpoch()), locations[i].GetBounds().GetEnd()
+		}
+	}
+	return response
+}

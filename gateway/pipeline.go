@@ -1,0 +1,122 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"virga/gateway/internal/wire"
+)
+
+const (
+	// A connection may have this many requests unanswered, and then is not read.
+	// Produce needs depth, since each waits for an upload. The others run one at a
+	// time, and gain nothing from waiting in our memory.
+	maxPipelinedProduces = 4096
+	maxPipelinedOthers   = 16
+
+	// A client that reads nothing of its reply is dropped after maxWriteStall, or
+	// after writeCheck if other consumers are waiting for the reply's memory.
+	writeCheck    = 2 * time.Second
+	maxWriteStall = 10 * time.Minute
+)
+
+// pipeline is a connection's unanswered requests, in order. Unlike a channel it
+// costs nothing while it is empty.
+type pipeline struct {
+	room *semaphore.Weighted
+
+	mu      sync.Mutex
+	changed sync.Cond
+	calls   []*call
+	closed  bool
+}
+
+func newPipeline() *pipeline {
+	p := &pipeline{room: semaphore.NewWeighted(maxPipelinedProduces)}
+	p.changed.L = &p.mu
+	return p
+}
+
+func weight(c *call) int64 {
+	if c.api.start != nil {
+		return 1
+	}
+	return maxPipelinedProduces / maxPipelinedOthers
+}
+
+// reserve waits for room to push c.
+func (p *pipeline) reserve(ctx context.Context, c *call) error { return p.room.Acquire(ctx, weight(c)) }
+
+func (p *pipeline) push(c *call) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.calls = append(p.calls, c)
+	p.changed.Signal()
+}
+
+func (p *pipeline) close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = true
+	p.changed.Signal()
+}
+
+// next returns the oldest call, or nil once the pipeline is closed and empty.
+func (p *pipeline) next() *call {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for len(p.calls) == 0 {
+		if p.closed {
+			return nil
+		}
+		p.changed.Wait()
+	}
+	c := p.calls[0]
+	p.calls[0], p.calls = nil, p.calls[1:]
+	return c
+}
+
+// replyInOrder finishes every call, even once replies can no longer be sent: a
+// client may well commit its offsets and hang up.
+func (c *conn) replyInOrder() {
+	writable := true
+	for call := c.pipeline.next(); call != nil; call = c.pipeline.next() {
+		response := call.run()
+		if response != nil && writable {
+			frame := wire.AppendResponse(make([]byte, 0, call.replyBytes), call.frame.CorrelationID, response)
+			call.releaseRequest()
+			writable = c.write(frame) == nil
+		}
+		if !writable {
+			c.stopReading()
+		}
+		call.releaseRequest()
+		call.replyGrant.Release()
+		c.gateway.metrics.observe(call)
+		c.pipeline.room.Release(weight(call))
+	}
+}
+
+func (c *conn) write(frame []byte) error {
+	c.traffic.Add(int64(len(frame)))
+	for stalled := time.Duration(0); ; {
+		if err := c.socket.SetWriteDeadline(time.Now().Add(writeCheck)); err != nil {
+			return err
+		}
+		n, err := c.socket.Write(frame)
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
+			return err
+		}
+		if frame, stalled = frame[n:], stalled+writeCheck; n > 0 {
+			stalled = 0
+		} else if stalled >= maxWriteStall || c.gateway.options.Replies.Waiting() > 0 || c.gateway.accepting.Err() != nil {
+			c.gateway.options.Logger.Warn("closing a connection whose client does not read its replies", "client", c.socket.RemoteAddr().String())
+			return err
+		}
+	}
+}

@@ -1,0 +1,204 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/internal/fault"
+	"virga/internal/ids"
+	"virga/metadata"
+	"virga/objectlog"
+)
+
+// A Produce waits as long as it says, within these bounds. Kafka's timeout is for
+// replication and can be tiny; ours must cover an upload.
+const (
+	minProduceTimeout = 10 * time.Second
+	maxProduceTimeout = 2 * time.Minute
+)
+
+var errProduceTimeout = fault.OutcomeUnknown.New("the write was not confirmed in time")
+
+// produce is a Produce between its arrival and its reply.
+type produce struct {
+	*call
+	request  *kmsg.ProduceRequest
+	response *kmsg.ProduceResponse
+	deadline time.Time
+	// awaited are the replies that the receipt's outcomes belong in.
+	awaited []awaitedWrite
+	receipt *objectlog.Receipt
+	// failed is set by any error, and broken by one that is ours.
+	failed, broken bool
+}
+
+type awaitedWrite struct {
+	topic topicRef
+	reply *kmsg.ProduceResponseTopicPartition
+}
+
+// startProduce hands the batches to the log and returns without waiting, so that
+// the requests behind it can share its segment.
+func startProduce(c *call) func() kmsg.Response {
+	request := c.request.(*kmsg.ProduceRequest)
+	timeout := min(max(time.Duration(request.TimeoutMillis)*time.Millisecond, minProduceTimeout), maxProduceTimeout)
+	p := &produce{call: c, request: request, response: request.ResponseKind().(*kmsg.ProduceResponse), deadline: time.Now().Add(timeout)}
+	ctx, cancel := context.WithDeadline(c.conn.ctx, p.deadline)
+	defer cancel()
+
+	catalog, err := p.lookUp(ctx)
+	if err != nil {
+		c.conn.stream.Break()
+	}
+	write := p.route(catalog, err)
+	p.receipt = c.conn.stream.Append(ctx, write)
+	c.inUse = p.receipt.Done()
+	return p.reply
+}
+
+func (p *produce) ref(t *kmsg.ProduceRequestTopic) topicRef {
+	return topicRef{name: t.Topic, id: t.TopicID, byID: p.request.Version >= 13}
+}
+
+// lookUp trusts the cache, except to say that a partition does not exist.
+func (p *produce) lookUp(ctx context.Context) (*metadata.Catalog, error) {
+	var s metadata.Selection
+	for i := range p.request.Topics {
+		p.ref(&p.request.Topics[i]).addTo(&s)
+	}
+	catalog, err := p.metadata().CachedCatalog(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	for i, t := range p.request.Topics {
+		topic, _ := p.ref(&p.request.Topics[i]).in(catalog)
+		for _, part := range t.Partitions {
+			if topic != nil && !topic.Has(part.Partition) {
+				return p.metadata().Catalog(ctx, s)
+			}
+		}
+	}
+	return catalog, nil
+}
+
+// route lays out the response, and returns the writes that were not refused.
+func (p *produce) route(catalog *metadata.Catalog, lookupErr error) objectlog.Request {
+	write := objectlog.Request{AllowZstd: p.request.Version >= 7}
+	requestErr := lookupErr
+	if requestErr == nil {
+		write.ProducerExpiry = catalog.Defaults.Cluster().ProducerIDExpiration
+		requestErr = p.checkTransaction()
+	}
+	p.response.Topics = make([]kmsg.ProduceResponseTopic, len(p.request.Topics))
+	for i, t := range p.request.Topics {
+		ref, replies := p.ref(&p.request.Topics[i]), make([]kmsg.ProduceResponseTopicPartition, len(t.Partitions))
+		p.response.Topics[i] = kmsg.ProduceResponseTopic{Topic: t.Topic, TopicID: t.TopicID, Partitions: replies}
+		target, topicErr := p.target(catalog, ref, requestErr)
+		for j, part := range t.Partitions {
+			replies[j].Default()
+			replies[j].Partition = part.Partition
+			err := topicErr
+			if err == nil && (part.Partition < 0 || part.Partition >= target.partitions) {
+				err = kerr.UnknownTopicOrPartition
+			}
+			if acks := p.request.Acks; err == nil && (acks < -1 || acks > 1) {
+				err = kerr.InvalidRequiredAcks
+			}
+			if err != nil {
+				p.refuse(&replies[j], err)
+				continue
+			}
+			w := target.Write
+			w.Partition.Index, w.Records = part.Partition, part.Records
+			write.Writes = append(write.Writes, w)
+			p.awaited = append(p.awaited, awaitedWrite{topic: ref, reply: &replies[j]})
+		}
+	}
+	return write
+}
+
+// produceTarget is what a topic's writes have in common.
+type produceTarget struct {
+	objectlog.Write
+	partitions int32
+}
+
+func (p *produce) target(catalog *metadata.Catalog, ref topicRef, requestErr error) (produceTarget, error) {
+	if requestErr != nil {
+		return produceTarget{}, requestErr
+	}
+	topic, err := ref.in(catalog)
+	if err != nil {
+		return produceTarget{}, err
+	}
+	return produceTarget{partitions: topic.GetPartitions(), Write: objectlog.Write{
+		Partition: ids.Partition{Topic: topic.TopicID()}, TopicName: topic.GetName(), Topic: new(catalog.Defaults.Topic(topic.GetOverrides())),
+	}}, nil
+}
+
+func (p *produce) checkTransaction() error {
+	for _, t := range p.request.Topics {
+		for _, part := range t.Partitions {
+			if p.request.TransactionID == nil && objectlog.Transactional(part.Records) {
+				return kerr.TransactionalIDAuthorizationFailed
+			}
+		}
+	}
+	return nil
+}
+
+func (p *produce) refuse(reply *kmsg.ProduceResponseTopicPartition, err error) {
+	reply.ErrorCode, reply.BaseOffset = code(err), -1
+	if _, plain := errors.AsType[*kerr.Error](err); !plain {
+		reply.ErrorMessage = message(err)
+	}
+	p.failed, p.broken = true, p.broken || reply.ErrorCode == kerr.RequestTimedOut.Code
+}
+
+func (p *produce) reply() kmsg.Response {
+	confirmed := p.wait()
+	for i, w := range p.awaited {
+		if !confirmed {
+			p.refuse(w.reply, errProduceTimeout)
+			continue
+		}
+		outcome := p.receipt.Outcomes()[i]
+		w.reply.BaseOffset, w.reply.LogStartOffset, w.reply.LogAppendTime = int64(outcome.Base), int64(outcome.LogStart), outcome.AppendTime
+		if outcome.Err != nil {
+			p.refuse(w.reply, p.confirmMissing(w.topic, w.reply.Partition, outcome.Err))
+		}
+		for _, culprit := range outcome.Culprits {
+			w.reply.ErrorRecords = append(w.reply.ErrorRecords, kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: culprit.Index, ErrorMessage: &culprit.Message})
+		}
+	}
+	// A producer that asked for no reply learns of an error only by the close.
+	if p.broken || p.failed && p.request.Acks == 0 {
+		p.conn.stopReading()
+	}
+	if p.request.Acks == 0 {
+		return nil
+	}
+	return p.response
+}
+
+// wait reports whether the receipt was done by the deadline. If not, the client
+// will send the batches again, so those behind them must not get in first.
+func (p *produce) wait() bool {
+	select {
+	case <-p.receipt.Done():
+		return true
+	default:
+	}
+	select {
+	case <-p.receipt.Done():
+		return true
+	case <-time.After(time.Until(p.deadline)):
+	case <-p.conn.ctx.Done():
+	}
+	p.conn.stream.Break()
+	return false
+}

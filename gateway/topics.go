@@ -1,0 +1,82 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"virga/internal/fault"
+	"virga/internal/ids"
+	"virga/internal/metapb"
+	"virga/metadata"
+)
+
+// topicRef is how a request names a topic: by id in newer versions, else by name.
+type topicRef struct {
+	name string
+	id   ids.Topic
+	byID bool
+}
+
+func (r topicRef) addTo(s *metadata.Selection) {
+	if r.byID {
+		s.IDs = append(s.IDs, r.id)
+	} else {
+		s.Names = append(s.Names, r.name)
+	}
+}
+
+// in returns the topic, or the error that Kafka gives for its absence.
+func (r topicRef) in(catalog *metadata.Catalog) (*metapb.Topic, error) {
+	topic, missing := catalog.Named(r.name), kerr.UnknownTopicOrPartition
+	if r.byID {
+		topic, missing = catalog.WithID(r.id), kerr.UnknownTopicID
+	}
+	if topic == nil {
+		return nil, missing
+	}
+	return topic, nil
+}
+
+// confirmMissing checks an error that says that a topic taken from the cache is
+// gone. Its name may belong to a new topic by now, and then the client must retry.
+func (c *call) confirmMissing(ref topicRef, partition int32, err error) error {
+	if !errors.Is(err, fault.UnknownTopic) {
+		return err
+	}
+	var s metadata.Selection
+	ref.addTo(&s)
+	if c.recheck == nil {
+		c.recheck = map[topicRef]*metadata.Catalog{}
+	}
+	catalog, read := c.recheck[ref]
+	if !read {
+		ctx, cancel := context.WithTimeout(c.conn.ctx, requestTimeout)
+		defer cancel()
+		catalog, _ = c.metadata().Catalog(ctx, s)
+		c.recheck[ref] = catalog
+	}
+	if catalog == nil {
+		return kerr.NotLeaderForPartition
+	}
+	topic, missing := ref.in(catalog)
+	switch {
+	case missing != nil:
+		return missing
+	case topic.Has(partition):
+		return kerr.NotLeaderForPartition
+	}
+	return err
+}
+
+// checkEpoch compares the leader epoch that a client knows with ours.
+func checkEpoch(known int32, catalog *metadata.Catalog) error {
+	switch current := int32(catalog.LeaderEpoch()); {
+	case known == -1 || known == current:
+		return nil
+	case known < current:
+		return kerr.FencedLeaderEpoch
+	}
+	return kerr.UnknownLeaderEpoch
+}
