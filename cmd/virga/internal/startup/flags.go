@@ -1,0 +1,138 @@
+// Package startup turns the flags of the serve command into what a node needs:
+// open ports, a locked directory and a bucket. Each error names the flag to change.
+package startup
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+	"github.com/spf13/pflag"
+
+	"virga/cmd/virga/internal/settings"
+	"virga/internal/node"
+	"virga/internal/property"
+)
+
+const (
+	defaultMemory = 1 << 30
+	// maxFlushInterval leaves time for the upload before clients time out.
+	maxFlushInterval = 5 * time.Second
+)
+
+// Flags are the settings of the serve command.
+type Flags struct {
+	set *pflag.FlagSet
+
+	roles, peers                                   []string
+	listen, advertise, properties                  []string
+	dataDir, bucket, http, zone                    string
+	clusterListen, clusterAdvertise, clusterSecret string
+	logLevel, logFormat                            string
+	flushInterval                                  time.Duration
+	memory                                         settings.Bytes
+}
+
+// Declare adds the flags to a command's set.
+func (f *Flags) Declare(set *pflag.FlagSet) {
+	f.set, f.memory = set, defaultMemory
+	set.String("config", "", "YAML `file` whose keys are these flags")
+	set.StringSliceVar(&f.roles, "roles", []string{node.RoleGateway, node.RoleMetadata, node.RoleStorage}, "what this node does; one that is only a gateway needs no disk")
+	set.StringVar(&f.dataDir, "data-dir", "./virga-data", "`directory` for the metadata, locked against a second process")
+	set.StringVar(&f.bucket, "bucket", "", "`URL` of the bucket: file://, s3://, gs:// or azblob:// (default: a directory in the data directory)")
+	set.StringArrayVar(&f.listen, "listen", []string{"127.0.0.1:9092"}, "Kafka `address`; repeat as NAME=host:port for several listeners")
+	set.StringArrayVar(&f.advertise, "advertise", nil, "`address` that clients are told to use; repeat as NAME=host:port (default: that of --listen)")
+	set.StringVar(&f.http, "http", "127.0.0.1:9644", "`address` of /healthz, /readyz and /metrics")
+	set.StringSliceVar(&f.peers, "peers", nil, "cluster `addresses` of the metadata nodes; without them the node is alone")
+	set.StringVar(&f.clusterListen, "cluster-listen", "127.0.0.1:9093", "`address` for traffic between nodes")
+	set.StringVar(&f.clusterAdvertise, "cluster-advertise", "", "`address` at which other nodes reach this one (default: that of --cluster-listen)")
+	set.StringVar(&f.clusterSecret, "cluster-secret", "", "`secret` from which nodes derive mutual TLS; required with --peers")
+	set.StringVar(&f.zone, "zone", "", "availability `zone`")
+	set.DurationVar(&f.flushInterval, "flush-interval", 250*time.Millisecond, "least time between timed uploads to a remote bucket")
+	set.Var(&f.memory, "memory", "one budget for buffers, cache and requests; by default at most three quarters of a container's limit")
+	set.StringArrayVar(&f.properties, "set", nil, "a cluster property's value, as `KEY=VALUE`, unless it is set through the API; repeatable")
+	set.StringVar(&f.logLevel, "log-level", "info", "least `level` to log: debug, info, warn or error")
+	set.StringVar(&f.logFormat, "log-format", "text", "`format` of the log: text or json")
+}
+
+// Logger returns the logger that the flags describe.
+func (f *Flags) Logger(w io.Writer) (*slog.Logger, error) {
+	var level slog.Level
+	if level.UnmarshalText([]byte(f.logLevel)) != nil {
+		return nil, fmt.Errorf("--log-level %q is unknown; use debug, info, warn or error", f.logLevel)
+	}
+	switch options := (&slog.HandlerOptions{Level: level}); f.logFormat {
+	case "text":
+		return slog.New(slog.NewTextHandler(w, options)), nil
+	case "json":
+		return slog.New(slog.NewJSONHandler(w, options)), nil
+	}
+	return nil, fmt.Errorf("--log-format %q is unknown; use text or json", f.logFormat)
+}
+
+func (f *Flags) has(role string) bool { return slices.Contains(f.roles, role) }
+
+// check finds the first mistake that can be seen without touching anything.
+func (f *Flags) check() error {
+	for i, role := range f.roles {
+		if f.roles[i] = strings.TrimSpace(role); !slices.Contains([]string{node.RoleGateway, node.RoleMetadata, node.RoleStorage}, f.roles[i]) {
+			return fmt.Errorf("--roles has the unknown role %q; use gateway, metadata or storage", role)
+		}
+	}
+	for i, address := range f.peers {
+		f.peers[i] = strings.TrimSpace(address)
+		if host, _, err := splitAddress(f.peers[i]); err != nil || wildcard(host) {
+			return fmt.Errorf("--peers has %q, which is not a node's host:port", address)
+		}
+		if slices.Contains(f.peers[:i], f.peers[i]) {
+			return fmt.Errorf("--peers has %q twice; list each metadata node once", address)
+		}
+	}
+	switch alone := len(f.peers) == 0; {
+	case !f.has(node.RoleGateway) && !f.has(node.RoleMetadata):
+		return errors.New("--roles leaves this node nothing to do; add gateway or metadata")
+	case alone && (!f.has(node.RoleGateway) || !f.has(node.RoleMetadata)):
+		return errors.New("a node that is alone needs both the gateway and the metadata role; add the other to --roles, or give --peers")
+	case !alone && f.clusterSecret == "":
+		return errors.New("--peers needs --cluster-secret; give every node the same long random text")
+	case !alone && f.bucket == "":
+		return errors.New("--peers needs --bucket; give every node the same one")
+	case f.flushInterval <= 0 || f.flushInterval > maxFlushInterval:
+		return fmt.Errorf("--flush-interval %s is out of range; use more than 0 and at most %s", f.flushInterval, maxFlushInterval)
+	case f.memory < node.MinMemory:
+		return fmt.Errorf("--memory %s is too little; give at least %s", f.memory, settings.Bytes(node.MinMemory))
+	}
+	return nil
+}
+
+func (f *Flags) clusterProperties() (map[string]string, error) {
+	values := map[string]string{}
+	for _, pair := range f.properties {
+		key, value, ok := strings.Cut(pair, "=")
+		if !ok {
+			return nil, fmt.Errorf("--set %q has no value; write KEY=VALUE", pair)
+		}
+		values[strings.TrimSpace(key)] = value
+	}
+	canonical, err := property.CheckCluster(values)
+	if err != nil {
+		return nil, fmt.Errorf("--set: %w", err)
+	}
+	return canonical, nil
+}
+
+// memoryBudget leaves a quarter of a container for what the budget cannot count.
+func (f *Flags) memoryBudget() int64 {
+	if limit, err := memlimit.FromCgroup(); err == nil && !f.set.Changed("memory") {
+		return int64(max(min(limit/4*3, defaultMemory), node.MinMemory))
+	}
+	return int64(f.memory)
+}
+
+func wildcard(host string) bool { return host == "" || net.ParseIP(host).IsUnspecified() }

@@ -1,0 +1,158 @@
+package startup
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	"github.com/gofrs/flock"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+
+	"virga/internal/bucket"
+	"virga/internal/node"
+	"virga/internal/version"
+)
+
+// Process holds what a node takes from the operating system.
+type Process struct {
+	Config node.Config
+
+	registry  *prometheus.Registry
+	http      net.Listener
+	dataDir   string
+	bucketURL string
+	closers   []io.Closer
+}
+
+// Prepare checks the flags and takes what they name.
+func Prepare(ctx context.Context, f *Flags, drivers map[string]bucket.Driver, logger *slog.Logger) (*Process, error) {
+	if err := f.check(); err != nil {
+		return nil, err
+	}
+	properties, err := f.clusterProperties()
+	if err != nil {
+		return nil, err
+	}
+	p := &Process{registry: prometheus.NewRegistry(), bucketURL: f.bucket}
+	p.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	p.Config = node.Config{
+		Roles: f.roles, Zone: f.zone, Memory: f.memoryBudget(), Properties: properties,
+		Peers: f.peers, ClusterSecret: f.clusterSecret, Logger: logger, Registerer: p.registry,
+	}
+	if err := p.take(ctx, f, drivers); err != nil {
+		p.Close()
+		return nil, err
+	}
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(p.Config.Memory)
+	}
+	return p, nil
+}
+
+func (p *Process) take(ctx context.Context, f *Flags, drivers map[string]bucket.Driver) (err error) {
+	// The lock comes first: a second copy of the same command should hear of that.
+	if f.has(node.RoleMetadata) {
+		if err := p.lockDataDir(f.dataDir); err != nil {
+			return err
+		}
+	}
+	if f.has(node.RoleGateway) {
+		if err := p.listenForKafka(f); err != nil {
+			return err
+		}
+	}
+	if len(f.peers) > 0 {
+		if p.Config.ClusterListener, err = p.listen("cluster-listen", f.clusterListen); err != nil {
+			return err
+		}
+		host, port, err := advertised("cluster-advertise", f.clusterAdvertise, f.clusterListen, p.Config.ClusterListener)
+		if err != nil {
+			return err
+		}
+		p.Config.ClusterAdvertise = joinAddress(host, port)
+	}
+	if p.http, err = p.listen("http", f.http); err != nil {
+		return err
+	}
+
+	if p.bucketURL == "" {
+		p.bucketURL = (&url.URL{Scheme: "file", Path: filepath.Join(p.dataDir, "bucket")}).String()
+	}
+	if bucket.Remote(p.bucketURL) {
+		p.Config.FlushInterval = f.flushInterval
+	}
+	if p.Config.Bucket, err = bucket.Open(ctx, p.bucketURL, bucket.Options{Logger: p.Config.Logger, Registerer: p.registry, Drivers: drivers}); err != nil {
+		return err
+	}
+	p.closers = append(p.closers, p.Config.Bucket)
+	return nil
+}
+
+func (p *Process) lockDataDir(dir string) (err error) {
+	if p.dataDir, err = filepath.Abs(dir); err == nil {
+		err = os.MkdirAll(p.dataDir, 0o700)
+	}
+	lock, locked := flock.New(filepath.Join(p.dataDir, "lock")), false
+	if err == nil {
+		locked, err = lock.TryLock()
+	}
+	switch {
+	case err != nil:
+		return fmt.Errorf("cannot use the data directory: %w; choose one that this user can write with --data-dir", err)
+	case !locked:
+		return fmt.Errorf("the data directory %s is locked by another process; stop that one, or choose another with --data-dir", p.dataDir)
+	}
+	p.closers = append(p.closers, lock)
+	p.Config.MetadataDir = filepath.Join(p.dataDir, "metadata")
+	return nil
+}
+
+// Close gives everything back.
+func (p *Process) Close() {
+	for _, c := range slices.Backward(p.closers) {
+		_ = c.Close()
+	}
+}
+
+// Banner says where the node listens and where its data is.
+func (p *Process) Banner() string {
+	var b strings.Builder
+	row := func(label, value string) {
+		if value != "" {
+			fmt.Fprintf(&b, "  %-9s %s\n", label, value)
+		}
+	}
+	fmt.Fprintf(&b, "Virga %s is ready.\n\n", version.String())
+	var brokers string
+	for _, l := range p.Config.Listeners {
+		where, advertised := l.Addr().String(), joinAddress(l.Advertised.GetHost(), l.Advertised.GetPort())
+		if brokers == "" {
+			brokers = advertised
+		}
+		if advertised != where {
+			where += ", advertised as " + advertised
+		}
+		if name := l.Advertised.GetName(); name != defaultListener {
+			where += " (" + name + ")"
+		}
+		row("Kafka", where)
+	}
+	row("Cluster", p.Config.ClusterAdvertise)
+	row("HTTP", "http://"+p.http.Addr().String())
+	row("Records", bucket.Redact(p.bucketURL))
+	row("Metadata", p.Config.MetadataDir)
+	if brokers != "" {
+		fmt.Fprintf(&b, "\nTry:\n  virga topic create greetings --brokers %[1]s\n  echo hello | virga topic produce greetings --brokers %[1]s\n"+
+			"  virga topic consume greetings --from-beginning -n 1 --brokers %[1]s\n", brokers)
+	}
+	return b.String()
+}

@@ -1,0 +1,57 @@
+package node
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"virga/gateway"
+	"virga/internal/bucket"
+	"virga/internal/kv"
+	"virga/internal/raftlog"
+	"virga/metadata"
+)
+
+// The roles that a node can have.
+const (
+	RoleGateway  = "gateway"
+	RoleMetadata = "metadata"
+	RoleStorage  = "storage"
+)
+
+// Config is everything that a node takes from outside. Its listeners and its
+// bucket are open already, so a test can pass ones that exist only in memory.
+type Config struct {
+	Roles []string
+	Zone  string
+	// Memory is the one budget, in bytes.
+	Memory int64
+	// Properties are the cluster properties that hold unless set through the API.
+	Properties map[string]string
+
+	Bucket bucket.Bucket
+	// FlushInterval is zero for a bucket whose requests cost nothing.
+	FlushInterval time.Duration
+	Listeners     []gateway.Listener
+
+	// MetadataDir holds the metadata, unless Store and RaftLog stand in for it.
+	MetadataDir string
+	Store       kv.Store
+	RaftLog     raftlog.Log
+
+	// Without Peers the node is alone, and the rest of these are not used.
+	Peers            []string
+	ClusterListener  net.Listener
+	ClusterAdvertise string
+	ClusterSecret    string
+	// Dial reaches other nodes. Nil is TCP.
+	Dial func(ctx context.Context, address string) (net.Conn, error)
+
+	// Intercept, if set, wraps every call to the metadata tier.
+	Intercept  func(metadata.Link) metadata.Link
+	Logger     *slog.Logger
+	Registerer prometheus.Registerer
+}

@@ -1,0 +1,44 @@
+package node
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"virga/internal/budget"
+)
+
+// MinMemory is the smallest budget that still holds a whole segment.
+const MinMemory = 64 << 20
+
+// The shares of the budget, in percent. A batch is in a request until it is
+// acknowledged and also in a segment, so those two are equal. What is left is
+// for the metadata store, codecs and the garbage collector.
+const (
+	requestShare = 14
+	bufferShare  = 14
+	replyShare   = 12
+	cacheShare   = 32
+)
+
+// memory is the budget, dealt out.
+type memory struct {
+	requests, buffers, replies *budget.Pool
+	cacheBytes                 int64
+}
+
+func newMemory(total int64, r prometheus.Registerer) memory {
+	pool := func(name string, percent int64) *budget.Pool {
+		p, labels := budget.New(total/100*percent), prometheus.Labels{"pool": name}
+		promauto.With(r).NewGaugeFunc(
+			prometheus.GaugeOpts{Name: "virga_memory_used_bytes", Help: "Memory that a pool has granted.", ConstLabels: labels},
+			func() float64 { return float64(p.Used()) })
+		promauto.With(r).NewGaugeFunc(
+			prometheus.GaugeOpts{Name: "virga_memory_limit_bytes", Help: "A pool's share of the memory budget.", ConstLabels: labels},
+			func() float64 { return float64(p.Limit()) })
+		return p
+	}
+	return memory{
+		requests: pool("requests", requestShare), buffers: pool("buffers", bufferShare), replies: pool("replies", replyShare),
+		cacheBytes: total / 100 * cacheShare,
+	}
+}

@@ -1,0 +1,258 @@
+// Package node wires the roles of one process together. The serve command and
+// the tests that run whole nodes in one process both start here.
+package node
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"virga/cache"
+	"virga/gateway"
+	"virga/internal/bucket"
+	"virga/internal/ids"
+	"virga/internal/metapb"
+	"virga/internal/peer"
+	"virga/metadata"
+	"virga/objectlog"
+)
+
+const (
+	// probeTimeout is how long a node that is alone waits for its bucket at start.
+	// One in a cluster waits for ever, since the others may need its vote.
+	probeTimeout = 30 * time.Second
+	// lameDuck is how long a leaving gateway goes on serving once it is unready,
+	// for load balancers and clients to turn elsewhere.
+	lameDuck = time.Second
+	// farewellTimeout bounds each word to the metadata tier while stopping.
+	farewellTimeout = 3 * time.Second
+)
+
+// Node is one process's roles.
+type Node struct {
+	config  Config
+	memory  memory
+	network *peer.Network
+	server  *metadata.Server
+	client  *metadata.Client
+	cache   *cache.Cache
+	cluster ids.Cluster
+	log     *objectlog.Log
+	gateway *gateway.Gateway
+
+	serving atomic.Bool
+	// ctx ends when the node is stopped, or with the reason why it failed.
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	running sync.WaitGroup
+}
+
+// New returns a node that has not started. It owns the listeners from now on.
+func New(c Config) *Node {
+	n := &Node{config: c}
+	n.ctx, n.cancel = context.WithCancelCause(context.Background())
+	return n
+}
+
+// Start returns once the node serves. Whether it does or not, call Stop.
+func (n *Node) Start(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(n.ctx, cancel)()
+	err := n.open()
+	if err == nil {
+		err = n.checkBucket(ctx)
+	}
+	if err == nil && n.has(RoleGateway) {
+		err = n.startGateway(ctx)
+	}
+	if n.ctx.Err() != nil {
+		return n.Err()
+	}
+	n.serving.Store(err == nil)
+	return err
+}
+
+// Ready reports whether the node can serve clients now.
+func (n *Node) Ready() bool {
+	switch {
+	case !n.serving.Load() || n.ctx.Err() != nil:
+		return false
+	case n.gateway != nil:
+		return n.client.Connected()
+	}
+	return n.server.HasLeader()
+}
+
+// Failed is closed when the node cannot go on. Err then says why.
+func (n *Node) Failed() <-chan struct{} { return n.ctx.Done() }
+
+// Err returns the reason for [Node.Failed].
+func (n *Node) Err() error { return context.Cause(n.ctx) }
+
+func (n *Node) has(role string) bool { return slices.Contains(n.config.Roles, role) }
+
+// open starts what other nodes talk to.
+func (n *Node) open() (err error) {
+	c := n.config
+	if len(c.Peers) > 0 {
+		if n.network, err = peer.New(peer.Config{Secret: c.ClusterSecret, Advertise: c.ClusterAdvertise, Dial: c.Dial, Logger: c.Logger}); err != nil {
+			return err
+		}
+	}
+	if n.has(RoleMetadata) {
+		n.server, err = metadata.OpenServer(metadata.ServerOptions{
+			Dir: c.MetadataDir, Store: c.Store, Log: c.RaftLog, Network: n.network, Peers: c.Peers, Zone: c.Zone, Roles: c.Roles,
+			Properties: c.Properties, Logger: c.Logger, Registerer: c.Registerer,
+		})
+		if err != nil {
+			return err
+		}
+		n.running.Go(func() {
+			<-n.server.Done()
+			n.cancel(n.server.Err())
+		})
+	}
+	if n.has(RoleGateway) {
+		n.memory = newMemory(c.Memory, c.Registerer)
+		n.cache = cache.New(cache.Options{Bytes: n.memory.cacheBytes, Source: c.Bucket, Network: n.network, Logger: c.Logger, Registerer: c.Registerer})
+	}
+	n.client = metadata.NewClient(metadata.ClientOptions{
+		Local: n.server, Network: n.network, Peers: c.Peers, Properties: c.Properties, Intercept: c.Intercept, Logger: c.Logger,
+	})
+	if n.network != nil {
+		n.running.Go(func() { n.cancel(n.network.Serve(c.ClusterListener)) })
+	}
+	return nil
+}
+
+// checkBucket makes sure that the bucket works and is this cluster's.
+func (n *Node) checkBucket(ctx context.Context) error {
+	probe := ctx
+	if n.network == nil {
+		var cancel context.CancelFunc
+		probe, cancel = context.WithTimeout(ctx, probeTimeout)
+		defer cancel()
+	}
+	if err := bucket.Probe(probe, n.config.Bucket); err != nil {
+		return err
+	}
+	catalog, err := n.awaitCatalog(ctx)
+	if err != nil {
+		return err
+	}
+	if n.cluster = catalog.ClusterID(); n.network != nil {
+		n.network.SetCluster(n.cluster)
+	}
+	claimed := catalog.GetCluster().GetBucketClaimed()
+	if err := bucket.Claim(ctx, n.config.Bucket, n.cluster, claimed); err != nil || claimed {
+		return err
+	}
+	return n.client.ClaimBucket(ctx)
+}
+
+// awaitCatalog waits for the metadata tier, and says now and then what is lacking.
+func (n *Node) awaitCatalog(ctx context.Context) (*metadata.Catalog, error) {
+	const patience = 5 * time.Second
+	for {
+		attempt, cancel := context.WithTimeout(ctx, patience)
+		catalog, err := n.client.Catalog(attempt, metadata.Selection{})
+		timedOut := errors.Is(attempt.Err(), context.DeadlineExceeded)
+		cancel()
+		if err == nil || !timedOut || ctx.Err() != nil {
+			return catalog, err
+		}
+		n.config.Logger.Warn("waiting for the metadata tier", "peers", n.config.Peers, "error", err)
+	}
+}
+
+func (n *Node) startGateway(ctx context.Context) error {
+	c := n.config
+	n.log = objectlog.New(objectlog.Options{
+		Cluster: n.cluster, Metadata: n.client, Bucket: c.Bucket, Cache: n.cache, FlushInterval: c.FlushInterval,
+		Buffers: n.memory.buffers, Replies: n.memory.replies, Logger: c.Logger, Registerer: c.Registerer,
+	})
+	n.gateway = gateway.Start(gateway.Options{
+		Cluster: n.cluster, Listeners: c.Listeners, Zone: c.Zone, Metadata: n.client, Log: n.log,
+		Requests: n.memory.requests, Replies: n.memory.replies, Logger: c.Logger, Registerer: c.Registerer,
+	})
+	self := &metapb.Gateway{Zone: c.Zone}
+	for _, l := range c.Listeners {
+		self.Listeners = append(self.Listeners, l.Advertised)
+	}
+	if n.network != nil {
+		self.Address = n.network.Address()
+		n.running.Go(n.shareCache)
+	}
+	n.client.Register(self, n.gateway.Load)
+	_, err := n.client.Session(ctx)
+	return err
+}
+
+// shareCache keeps the cache told of the gateways in this zone.
+func (n *Node) shareCache() {
+	for {
+		changed := n.client.CatalogChanged()
+		if catalog, err := n.client.CachedCatalog(n.ctx, metadata.Selection{}); err == nil {
+			var zone []string
+			for _, lease := range catalog.GetLeases() {
+				if g := lease.GetGateway(); g.GetZone() == n.config.Zone && !lease.GetDraining() && !slices.Contains(zone, g.GetAddress()) {
+					zone = append(zone, g.GetAddress())
+				}
+			}
+			n.cache.SetPeers(n.network.Address(), zone)
+		}
+		select {
+		case <-changed:
+		case <-n.ctx.Done():
+			return
+		}
+	}
+}
+
+// Stop turns unready, leaves the clients' Metadata, flushes and answers what is
+// pending, and closes everything but the bucket. When ctx ends it stops waiting:
+// with one that has already ended, other nodes see much the same as a crash.
+func (n *Node) Stop(ctx context.Context) (err error) {
+	served := n.serving.Swap(false) && n.ctx.Err() == nil
+	farewell := func(say func(context.Context)) {
+		ctx, cancel := context.WithTimeout(ctx, farewellTimeout)
+		defer cancel()
+		say(ctx)
+	}
+	if n.gateway != nil {
+		if n.network != nil && served {
+			farewell(n.client.Drain)
+			select {
+			case <-time.After(lameDuck):
+			case <-ctx.Done():
+			}
+		}
+		n.gateway.Drain(ctx)
+	}
+	for _, l := range n.config.Listeners {
+		_ = l.Close()
+	}
+	n.cancel(nil)
+	if n.client != nil {
+		farewell(n.client.Close)
+	}
+	if n.log != nil {
+		n.log.Wait()
+	}
+	if n.cache != nil {
+		n.cache.Close()
+	}
+	if n.server != nil {
+		err = n.server.Close()
+	}
+	if n.network != nil {
+		n.network.Close()
+		_ = n.config.ClusterListener.Close()
+	}
+	n.running.Wait()
+	return err
+}
