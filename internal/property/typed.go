@@ -34,7 +34,7 @@ type Cluster struct {
 func (d Defaults) Cluster() Cluster {
 	number := func(name string) int64 { return integer(d.clusterValue(name)) }
 	duration := func(name string, unit time.Duration) time.Duration {
-		return min(time.Duration(number(name)), longestDuration/unit) * unit
+		return time.Duration(min(number(name), int64(longestDuration/unit))) * unit
 	}
 	minFactor := int16(number("min.replication.factor"))
 	return Cluster{
