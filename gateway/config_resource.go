@@ -1,0 +1,163 @@
+package gateway
+
+import (
+	"errors"
+	"strconv"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/internal/fault"
+	"virga/internal/ids"
+	"virga/internal/metapb"
+	"virga/internal/property"
+	"virga/metadata"
+)
+
+// configResource is what the config requests are about. A broker with an empty
+// name is the cluster's defaults.
+type configResource struct {
+	kind kmsg.ConfigResourceType
+	name string
+}
+
+// addTo selects the resource's topic, if it is one.
+func (r configResource) addTo(s *metadata.Selection) {
+	if r.kind == kmsg.ConfigResourceTypeTopic {
+		s.Names = append(s.Names, r.name)
+	}
+}
+
+// check refuses an unknown kind, and a name that the kind cannot have.
+func (r configResource) check(view brokers) error {
+	switch r.kind {
+	case kmsg.ConfigResourceTypeTopic:
+		return property.CheckTopicName(r.name)
+	case kmsg.ConfigResourceTypeBroker, kmsg.ConfigResourceTypeBrokerLogger:
+		if r.name == "" && r.kind == kmsg.ConfigResourceTypeBroker {
+			return nil
+		}
+		id, err := strconv.ParseInt(r.name, 10, 32)
+		if err != nil || !view.has(ids.Broker(id)) && ids.Broker(id) != view.self.id {
+			return fault.InvalidRequest.Errorf("there is no broker %.20q; this one is %d", r.name, view.self.id)
+		}
+		return nil
+	case kmsg.ConfigResourceTypeGroupConfig, kmsg.ConfigResourceTypeClientMetrics:
+		if r.name == "" {
+			return fault.InvalidRequest.New("the resource needs a name")
+		}
+		return nil
+	}
+	return fault.InvalidRequest.Errorf("unknown resource type %d", r.kind)
+}
+
+// alteration is what either of the two alter requests asks of one resource.
+type alteration struct {
+	configResource
+	changes []property.Change
+	// replace drops the values that changes does not set.
+	replace bool
+	// err is why the alteration is refused, or once it has been tried, why it failed.
+	err error
+
+	named map[string]bool
+}
+
+func (a *alteration) add(op property.Op, name string, value *string) {
+	switch {
+	case a.named[name]:
+		a.err = fault.InvalidRequest.Errorf("property %.100q is named twice", name)
+	case value != nil:
+		a.changes = append(a.changes, property.Change{Op: op, Name: name, Value: *value})
+	case op == property.Delete:
+		a.changes = append(a.changes, property.Change{Op: op, Name: name})
+	default:
+		a.err = fault.InvalidRequest.Errorf("property %.100q has no value", name)
+	}
+	if a.named == nil {
+		a.named = map[string]bool{}
+	}
+	a.named[name] = true
+}
+
+// alter carries out each alteration whole or not at all, and sets its err.
+func (c *call) alter(alterations []alteration, validateOnly bool) {
+	var s metadata.Selection
+	count := map[configResource]int{}
+	for _, a := range alterations {
+		a.addTo(&s)
+		count[a.configResource]++
+	}
+	read := c.readTopics(s)
+	view := c.brokers(read.Catalog)
+	inParallel(len(alterations), func(i int) {
+		switch a := &alterations[i]; {
+		case count[a.configResource] > 1:
+			a.err = errNamedTwice
+		case read.err != nil:
+			a.err = read.err
+		case a.err == nil:
+			a.err = c.alterResource(read, view, a, validateOnly)
+		}
+	})
+}
+
+func (c *call) alterResource(read topicsRead, view brokers, a *alteration, validateOnly bool) error {
+	if a.kind == kmsg.ConfigResourceTypeTopic && a.name == "" {
+		return fault.InvalidRequest.New("defaults for topics are properties of the cluster: alter the broker with an empty name")
+	}
+	if err := a.check(view); err != nil {
+		return err
+	}
+	switch {
+	case a.kind == kmsg.ConfigResourceTypeTopic:
+		return c.updateTopic(read, a.name, validateOnly, a.editTopic)
+	case a.kind == kmsg.ConfigResourceTypeBroker && (a.name == "" || len(view.all) == 1):
+		return c.alterCluster(read, a, validateOnly)
+	case a.kind == kmsg.ConfigResourceTypeBroker:
+		return fault.InvalidRequest.New("brokers have no properties of their own: alter the default for all of them")
+	case a.kind == kmsg.ConfigResourceTypeGroupConfig:
+		return fault.InvalidConfig.New("groups have no properties of their own: alter the cluster's group.* properties")
+	case a.kind == kmsg.ConfigResourceTypeBrokerLogger && !a.replace:
+		return fault.InvalidConfig.New("there are no loggers to alter: the log level is set when a node starts")
+	}
+	return fault.InvalidRequest.Errorf("resources of type %s cannot be altered", a.kind)
+}
+
+func (a *alteration) editTopic(catalog *metadata.Catalog, topic *metapb.Topic) (err error) {
+	_, overridden := property.Replication(topic.GetOverrides())
+	if a.replace {
+		topic.Overrides = nil
+	}
+	if topic.Overrides, err = catalog.Defaults.AlterTopic(topic.GetOverrides(), a.changes); err != nil {
+		return err
+	}
+	cluster := catalog.Defaults.Cluster()
+	switch factor, ok := property.Replication(topic.GetOverrides()); {
+	case ok && int32(factor) != topic.GetReplicationFactor():
+		topic.ReplicationFactor = int32(factor)
+		return checkReplicationFactor(int32(factor), cluster)
+	case !ok && overridden:
+		topic.ReplicationFactor = int32(cluster.DefaultReplicationFactor)
+	}
+	return nil
+}
+
+// alterCluster starts again if someone else was first, until the call times out.
+func (c *call) alterCluster(read topicsRead, a *alteration, validateOnly bool) error {
+	for ; read.err == nil; read = c.readTopics(metadata.Selection{}) {
+		defaults := read.Defaults
+		// One who replaces a broker's properties does not expect to lose the cluster's.
+		if a.replace && a.name == "" {
+			defaults.Dynamic = nil
+		}
+		values, err := defaults.AlterCluster(a.changes)
+		if err != nil || validateOnly {
+			return err
+		}
+		err = c.conn.session.SetProperties(c.ctx, &metapb.Properties{Values: values, Revision: read.GetProperties().GetRevision()})
+		if !errors.Is(err, fault.Conflict) {
+			return err
+		}
+	}
+	return read.err
+}

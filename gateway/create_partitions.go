@@ -1,0 +1,65 @@
+package gateway
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/internal/fault"
+	"virga/internal/metapb"
+	"virga/metadata"
+)
+
+func createPartitions(c *call, request *kmsg.CreatePartitionsRequest) kmsg.Response {
+	response := request.ResponseKind().(*kmsg.CreatePartitionsResponse)
+	name := func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic }
+	wanted, count := distinct(request.Topics, name)
+	read := readTopics(c, wanted, name)
+
+	errs := make([]error, len(wanted))
+	room, view := newPartitionRoom(read), c.brokers(read.Catalog)
+	for i, t := range wanted {
+		topic, err := read.topic(t.Topic)
+		if count[t.Topic] > 1 {
+			err = errNamedTwice
+		}
+		if err == nil {
+			err = checkGrowth(t, topic, view)
+		}
+		if err == nil {
+			err = room.take(t.Count - topic.GetPartitions())
+		}
+		errs[i] = err
+	}
+
+	response.Topics = make([]kmsg.CreatePartitionsResponseTopic, len(wanted))
+	inParallel(len(wanted), func(i int) {
+		t, err := wanted[i], errs[i]
+		if err == nil {
+			err = c.updateTopic(read, t.Topic, request.ValidateOnly, func(_ *metadata.Catalog, topic *metapb.Topic) error {
+				err := checkGrowth(t, topic, view) // the topic may have grown meanwhile
+				topic.Partitions = t.Count
+				return err
+			})
+		}
+		response.Topics[i] = kmsg.CreatePartitionsResponseTopic{Topic: t.Topic, ErrorCode: code(err), ErrorMessage: message(err)}
+	})
+	return response
+}
+
+func checkGrowth(t kmsg.CreatePartitionsRequestTopic, topic *metapb.Topic, view brokers) error {
+	switch have := topic.GetPartitions(); {
+	case t.Count <= have:
+		return fault.InvalidPartitions.Errorf("topic %q already has %d partitions, and can only get more, not %d", t.Topic, have, t.Count)
+	case t.Count-have > maxNewPartitions:
+		return fault.PolicyViolation.Errorf("a topic may gain %d partitions at a time, not %d", maxNewPartitions, t.Count-have)
+	case t.Assignment != nil && len(t.Assignment) != int(t.Count-have):
+		return protocolErrorf(kerr.InvalidReplicaAssignment, "%d new partitions need as many assignments, not %d", t.Count-have, len(t.Assignment))
+	}
+	replicas := view.placement(topic).factor
+	for _, a := range t.Assignment {
+		if err := view.checkAssignment(a.Replicas, replicas); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,151 @@
+package gateway
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/internal/fault"
+	"virga/internal/ids"
+	"virga/internal/metapb"
+	"virga/internal/property"
+	"virga/metadata"
+)
+
+// createTopics waits for its result whatever the request's timeout: there are no
+// replicas to bring up, so it takes one command.
+func createTopics(c *call, request *kmsg.CreateTopicsRequest) kmsg.Response {
+	response := request.ResponseKind().(*kmsg.CreateTopicsResponse)
+	name := func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic }
+	wanted, count := distinct(request.Topics, name)
+	read := readTopics(c, wanted, name)
+	if read.err == nil {
+		read.err = checkNewPartitions(wanted, read.Defaults.Cluster())
+	}
+
+	topics, errs := make([]*metapb.Topic, len(wanted)), make([]error, len(wanted))
+	room, view := newPartitionRoom(read), c.brokers(read.Catalog)
+	for i, t := range wanted {
+		switch {
+		case read.err != nil:
+			errs[i] = read.err
+		case count[t.Topic] > 1:
+			errs[i] = errNamedTwice
+		default:
+			if topics[i], errs[i] = planTopic(t, read.Catalog, view); errs[i] == nil {
+				errs[i] = room.take(topics[i].GetPartitions())
+			}
+		}
+	}
+	inParallel(len(wanted), func(i int) {
+		if errs[i] == nil {
+			errs[i] = c.conn.session.CreateTopic(c.ctx, &metapb.CreateTopic{Topic: topics[i], MaxPartitions: room.limit, ValidateOnly: request.ValidateOnly})
+		}
+	})
+
+	for i, topic := range topics {
+		reply := kmsg.NewCreateTopicsResponseTopic()
+		reply.Topic, reply.ErrorCode, reply.ErrorMessage = wanted[i].Topic, code(errs[i]), message(errs[i])
+		if errs[i] == nil {
+			reply.TopicID, reply.NumPartitions, reply.ReplicationFactor = topic.TopicID(), topic.GetPartitions(), int16(topic.GetReplicationFactor())
+			for _, e := range topicEntries(read.Catalog, topic, nil) {
+				reply.Configs = append(reply.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: e.Name, Value: new(e.Value), ReadOnly: e.ReadOnly, Source: int8(e.Source)})
+			}
+		}
+		response.Topics = append(response.Topics, reply)
+	}
+	return response
+}
+
+func checkNewPartitions(wanted []kmsg.CreateTopicsRequestTopic, cluster property.Cluster) error {
+	var total int64
+	for _, t := range wanted {
+		switch {
+		case len(t.ReplicaAssignment) > 0:
+			total += int64(len(t.ReplicaAssignment))
+		case t.NumPartitions == -1:
+			total += int64(cluster.NumPartitions)
+		case t.NumPartitions > 0:
+			total += int64(t.NumPartitions)
+		}
+	}
+	if total > maxNewPartitions {
+		return fault.PolicyViolation.Errorf("one request may create %d partitions, not %d", maxNewPartitions, total)
+	}
+	return nil
+}
+
+// planTopic returns the row to create. Of several faults it finds the one that Kafka would.
+func planTopic(t kmsg.CreateTopicsRequestTopic, catalog *metadata.Catalog, view brokers) (*metapb.Topic, error) {
+	if err := property.CheckNewTopicName(t.Topic); err != nil {
+		return nil, err
+	}
+	if catalog.Named(t.Topic) != nil {
+		// Programs match these words of Kafka's.
+		return nil, fault.TopicExists.Errorf("Topic '%s' already exists.", t.Topic)
+	}
+	values := make(map[string]string, len(t.Configs))
+	for _, config := range t.Configs {
+		if config.Value == nil {
+			return nil, fault.InvalidConfig.Errorf("property %.100q has no value", config.Name)
+		}
+		values[config.Name] = *config.Value
+	}
+	overrides, err := catalog.Defaults.AlterTopic(nil, property.SetAll(values))
+	if err != nil {
+		return nil, err
+	}
+	partitions, factor, err := requestedShape(t, view)
+	if err != nil {
+		return nil, err
+	}
+
+	cluster := catalog.Defaults.Cluster()
+	if partitions == -1 {
+		partitions = cluster.NumPartitions
+	}
+	switch override, ok := property.Replication(overrides); {
+	case ok && factor != -1 && factor != int32(override):
+		return nil, fault.InvalidConfig.Errorf("%s is %d, but the request asks for %d replicas", property.ReplicationFactor, override, factor)
+	case ok:
+		factor = int32(override)
+	case factor == -1:
+		factor = int32(cluster.DefaultReplicationFactor)
+	}
+	id := ids.NewTopic()
+	topic := &metapb.Topic{Id: id[:], Name: t.Topic, Partitions: partitions, ReplicationFactor: factor, Overrides: overrides}
+	return topic, checkReplicationFactor(factor, cluster)
+}
+
+// requestedShape returns the counts asked for, with -1 for a default. A manual
+// assignment gives no more than those: replicas are chosen by hash.
+func requestedShape(t kmsg.CreateTopicsRequestTopic, view brokers) (partitions, factor int32, err error) {
+	switch manual := len(t.ReplicaAssignment) > 0; {
+	case manual && (t.NumPartitions != -1 || t.ReplicationFactor != -1):
+		return 0, 0, fault.InvalidRequest.New("with a manual assignment, the partition count and replication factor must be -1")
+	case t.ReplicationFactor == 0 || t.ReplicationFactor < -1:
+		return 0, 0, fault.InvalidReplicationFactor.Errorf("the replication factor must be positive, or -1 for the default, not %d", t.ReplicationFactor)
+	case t.NumPartitions == 0 || t.NumPartitions < -1:
+		return 0, 0, fault.InvalidPartitions.Errorf("the partition count must be positive, or -1 for the default, not %d", t.NumPartitions)
+	case !manual:
+		return t.NumPartitions, int32(t.ReplicationFactor), nil
+	}
+
+	assigned, replicas := make([]bool, len(t.ReplicaAssignment)), len(t.ReplicaAssignment[0].Replicas)
+	for _, a := range t.ReplicaAssignment {
+		if a.Partition < 0 || int(a.Partition) >= len(assigned) || assigned[a.Partition] {
+			return 0, 0, protocolErrorf(kerr.InvalidReplicaAssignment, "a manual assignment must name each partition from 0 to %d once", len(assigned)-1)
+		}
+		assigned[a.Partition] = true
+		if err := view.checkAssignment(a.Replicas, replicas); err != nil {
+			return 0, 0, err
+		}
+	}
+	return int32(len(assigned)), int32(replicas), nil
+}
+
+func (v brokers) checkAssignment(replicas []int32, want int) error {
+	if len(replicas) != want {
+		return protocolErrorf(kerr.InvalidReplicaAssignment, "every partition needs %d replicas, but one has %d", want, len(replicas))
+	}
+	return v.checkReplicas(replicas)
+}

@@ -1,0 +1,42 @@
+package gateway
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/internal/ids"
+)
+
+func deleteRecords(c *call, request *kmsg.DeleteRecordsRequest) kmsg.Response {
+	response := request.ResponseKind().(*kmsg.DeleteRecordsResponse)
+	read := readTopics(c, request.Topics, func(t kmsg.DeleteRecordsRequestTopic) string { return t.Topic })
+
+	type trim struct {
+		partition ids.Partition
+		offset    ids.Offset
+		reply     *kmsg.DeleteRecordsResponseTopicPartition
+	}
+	var trims []trim
+	for _, t := range request.Topics {
+		replies := make([]kmsg.DeleteRecordsResponseTopicPartition, len(t.Partitions))
+		response.Topics = append(response.Topics, kmsg.DeleteRecordsResponseTopic{Topic: t.Topic, Partitions: replies})
+		for i, p := range t.Partitions {
+			topic, err := read.partition(t.Topic, p.Partition)
+			if err == nil && !read.Defaults.Topic(topic.GetOverrides()).Delete {
+				err = kerr.PolicyViolation
+			}
+			replies[i] = kmsg.DeleteRecordsResponseTopicPartition{Partition: p.Partition, LowWatermark: -1, ErrorCode: code(err)}
+			if err == nil {
+				trims = append(trims, trim{ids.Partition{Topic: topic.TopicID(), Index: p.Partition}, ids.Offset(p.Offset), &replies[i]})
+			}
+		}
+	}
+	inParallel(len(trims), func(i int) {
+		t := trims[i]
+		start, err := c.conn.session.Trim(c.ctx, t.partition, t.offset)
+		if t.reply.ErrorCode = code(err); err == nil {
+			t.reply.LowWatermark = int64(start)
+		}
+	})
+	return response
+}

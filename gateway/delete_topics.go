@@ -1,0 +1,97 @@
+package gateway
+
+import (
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/internal/fault"
+	"virga/internal/ids"
+	"virga/metadata"
+)
+
+// deletion is one entry of a DeleteTopics reply. It is to be carried out if it has no error.
+type deletion struct {
+	name *string
+	id   ids.Topic
+	byID bool
+	err  error
+}
+
+func deleteTopics(c *call, request *kmsg.DeleteTopicsRequest) kmsg.Response {
+	response := request.ResponseKind().(*kmsg.DeleteTopicsResponse)
+	entries := request.Topics
+	for _, name := range request.TopicNames {
+		entries = append(entries, kmsg.DeleteTopicsRequestTopic{Topic: &name})
+	}
+	var s metadata.Selection
+	for _, t := range entries {
+		deletedRef(t).addTo(&s)
+	}
+
+	var deletions []deletion
+	read := c.readTopics(s)
+	if read.err == nil && !read.Defaults.Cluster().DeleteTopicEnable {
+		read.err = protocolErrorf(kerr.TopicDeletionDisabled, "topics cannot be deleted while delete.topic.enable is false")
+		if request.Version < 3 {
+			read.err = kerr.InvalidRequest // those clients do not know the other code
+		}
+	}
+	if read.err == nil {
+		deletions = planDeletions(entries, read.Catalog)
+	} else {
+		for _, t := range entries {
+			deletions = append(deletions, deletion{name: t.Topic, id: t.TopicID, err: read.err})
+		}
+	}
+
+	response.Topics = make([]kmsg.DeleteTopicsResponseTopic, len(deletions))
+	inParallel(len(deletions), func(i int) {
+		d := deletions[i]
+		if d.err == nil {
+			if d.err = c.conn.session.DeleteTopic(c.ctx, d.id); d.byID && errors.Is(d.err, fault.UnknownTopic) {
+				d.err = kerr.UnknownTopicID
+			}
+		}
+		response.Topics[i] = kmsg.DeleteTopicsResponseTopic{Topic: d.name, TopicID: d.id, ErrorCode: code(d.err), ErrorMessage: message(d.err)}
+	})
+	return response
+}
+
+func deletedRef(t kmsg.DeleteTopicsRequestTopic) topicRef {
+	if t.Topic == nil {
+		return topicRef{id: t.TopicID, byID: true}
+	}
+	return topicRef{name: *t.Topic, id: t.TopicID}
+}
+
+// planDeletions gives each topic one entry. As in Kafka, a topic that is named
+// twice, in whatever way, is not deleted.
+func planDeletions(entries []kmsg.DeleteTopicsRequestTopic, catalog *metadata.Catalog) []deletion {
+	var deletions []deletion
+	found := map[ids.Topic]int{}
+	entries, count := distinct(entries, deletedRef)
+	for _, t := range entries {
+		ref := deletedRef(t)
+		d := deletion{name: t.Topic, id: t.TopicID, byID: ref.byID}
+		topic, missing := ref.in(catalog)
+		switch {
+		case ref.byID == (ref.id == ids.Topic{}):
+			d.err = fault.InvalidRequest.New("give either a topic's name or its id")
+		case count[ref] > 1:
+			d.err = errNamedTwice
+		case missing != nil:
+			d.err = missing
+		default:
+			if earlier, ok := found[topic.TopicID()]; ok {
+				deletions[earlier].err = errNamedTwice
+				continue
+			}
+			d.name, d.id = new(topic.GetName()), topic.TopicID()
+			found[d.id] = len(deletions)
+		}
+		deletions = append(deletions, d)
+	}
+	return deletions
+}

@@ -1,0 +1,104 @@
+package gateway
+
+import (
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/internal/fault"
+	"virga/internal/metapb"
+	"virga/internal/property"
+	"virga/metadata"
+)
+
+const (
+	// maxDescribedBytes bounds the memory of a reply, which holds about ten
+	// thousand topics in full. The resources beyond it are refused.
+	maxDescribedBytes = 128 << 20
+	// describedEntryBytes is what an entry or synonym costs besides its texts.
+	describedEntryBytes = 192
+)
+
+var errTooMuchToDescribe = fault.PolicyViolation.New("the reply is full; ask about fewer at a time")
+
+func describeConfigs(c *call, request *kmsg.DescribeConfigsRequest) kmsg.Response {
+	response := request.ResponseKind().(*kmsg.DescribeConfigsResponse)
+	var s metadata.Selection
+	for _, r := range request.Resources {
+		configResource{r.ResourceType, r.ResourceName}.addTo(&s)
+	}
+	read := c.readTopics(s)
+	view, size := c.brokers(read.Catalog), 0
+	for _, r := range request.Resources {
+		entries, err := configResource{r.ResourceType, r.ResourceName}.describe(read, view, r.ConfigNames)
+		reply := kmsg.DescribeConfigsResponseResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: code(err), ErrorMessage: message(err)}
+		for _, e := range entries {
+			config, bytes := describedConfig(request, e)
+			// Version 0 has this in place of the source. Its clients write back all that
+			// is not a default, so what a topic inherits must count as one.
+			config.IsDefault = e.Source == property.FromTable || r.ResourceType == kmsg.ConfigResourceTypeTopic && e.Source != property.FromTopic
+			reply.Configs, size = append(reply.Configs, config), size+bytes
+		}
+		response.Resources = append(response.Resources, reply)
+		if size > maxDescribedBytes {
+			read.err = errTooMuchToDescribe
+		}
+	}
+	return response
+}
+
+func (r configResource) describe(read topicsRead, view brokers, names []string) ([]property.Entry, error) {
+	if read.err != nil {
+		return nil, read.err
+	}
+	if err := r.check(view); err != nil {
+		return nil, err
+	}
+	switch r.kind {
+	case kmsg.ConfigResourceTypeTopic:
+		topic, err := read.topic(r.name)
+		if err != nil {
+			return nil, err
+		}
+		return topicEntries(read.Catalog, topic, names), nil
+	case kmsg.ConfigResourceTypeBroker:
+		entries := read.Defaults.DescribeCluster(names)
+		if r.name == "" {
+			// The default resource is only what was set on it.
+			entries = slices.DeleteFunc(entries, func(e property.Entry) bool { return e.Source != property.FromDynamic })
+			for i := range entries {
+				entries[i].Synonyms = entries[i].Synonyms[:1]
+			}
+		}
+		return entries, nil
+	case kmsg.ConfigResourceTypeGroupConfig:
+		return read.Defaults.DescribeGroup(names), nil
+	}
+	return nil, nil // there are no named loggers, and no subscriptions to client metrics
+}
+
+func topicEntries(catalog *metadata.Catalog, topic *metapb.Topic, names []string) []property.Entry {
+	return catalog.Defaults.DescribeTopic(topic.GetOverrides(), int16(topic.GetReplicationFactor()), names)
+}
+
+func describedConfig(request *kmsg.DescribeConfigsRequest, e property.Entry) (config kmsg.DescribeConfigsResponseResourceConfig, bytes int) {
+	config = kmsg.DescribeConfigsResponseResourceConfig{
+		Name: e.Name, ReadOnly: e.ReadOnly, Source: kmsg.ConfigSource(e.Source), ConfigType: kmsg.ConfigType(e.Type),
+	}
+	bytes = describedEntryBytes + len(e.Value)
+	if !e.Null {
+		config.Value = new(e.Value)
+	}
+	if request.IncludeDocumentation {
+		config.Documentation, bytes = new(e.Documentation), bytes+len(e.Documentation)
+	}
+	if request.IncludeSynonyms {
+		for _, s := range e.Synonyms {
+			config.ConfigSynonyms = append(config.ConfigSynonyms, kmsg.DescribeConfigsResponseResourceConfigConfigSynonym{
+				Name: s.Name, Value: new(s.Value), Source: kmsg.ConfigSource(s.Source),
+			})
+			bytes += describedEntryBytes + len(s.Value)
+		}
+	}
+	return config, bytes
+}

@@ -1,0 +1,51 @@
+package gateway
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/internal/fault"
+	"virga/metadata"
+)
+
+const (
+	preferredElection = 0
+	uncleanElection   = 1
+)
+
+var errElectionNotNeeded = protocolErrorf(kerr.ElectionNotNeeded, "the partition is led by the first of its replicas, and any broker can serve it")
+
+// electLeaders never has anything to do: a partition's leader is a live gateway,
+// and is by definition the first in its replica list.
+func electLeaders(c *call, request *kmsg.ElectLeadersRequest) kmsg.Response {
+	response := request.ResponseKind().(*kmsg.ElectLeadersResponse)
+	var read topicsRead
+	switch {
+	case request.ElectionType != preferredElection && request.ElectionType != uncleanElection:
+		read.err = fault.InvalidRequest.Errorf("unknown election type %d", request.ElectionType)
+	case request.Topics == nil:
+		read = c.readTopics(metadata.Selection{All: true})
+	default:
+		read = readTopics(c, request.Topics, func(t kmsg.ElectLeadersRequestTopic) string { return t.Topic })
+	}
+	response.ErrorCode = code(read.err)
+
+	if request.Topics == nil && read.err == nil {
+		// Asked about all, Kafka leaves out the partitions that needed no election.
+		for _, topic := range read.GetTopics() {
+			response.Topics = append(response.Topics, kmsg.ElectLeadersResponseTopic{Topic: topic.GetName()})
+		}
+	}
+	for _, t := range request.Topics {
+		reply := kmsg.ElectLeadersResponseTopic{Topic: t.Topic}
+		for _, index := range t.Partitions {
+			_, err := read.partition(t.Topic, index)
+			if err == nil {
+				err = errElectionNotNeeded
+			}
+			reply.Partitions = append(reply.Partitions, kmsg.ElectLeadersResponseTopicPartition{Partition: index, ErrorCode: code(err), ErrorMessage: message(err)})
+		}
+		response.Topics = append(response.Topics, reply)
+	}
+	return response
+}
