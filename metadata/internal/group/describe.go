@@ -11,6 +11,13 @@ import (
 	"virga/internal/ids"
 )
 
+// allOperations is what a caller may do with a group, as a set of bits.
+const allOperations = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationDescribe |
+	1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
+
+// shownHost spells the address as Java does, which is what Kafka's tools expect.
+func (c Caller) shownHost() string { return "/" + c.Host }
+
 // state is the word for g that Kafka's tools show.
 func (g *group) state() string {
 	switch {
@@ -73,6 +80,9 @@ func (m *machine) describeGroups(req *kmsg.DescribeGroupsRequest) *kmsg.Describe
 			if req.Version >= reportsNotFound {
 				d.ErrorCode, d.ErrorMessage = r.code(), r.message()
 			}
+			if req.IncludeAuthorizedOperations && d.ErrorCode == 0 {
+				d.AuthorizedOperations = allOperations
+			}
 			described[id] = d
 		}
 		resp.Groups = append(resp.Groups, d)
@@ -85,7 +95,7 @@ func (g *group) describeClassic(d *kmsg.DescribeGroupsResponseGroup) {
 	d.State, d.ProtocolType = g.state(), c.protocolType
 	for _, mb := range sorted(g.members) {
 		each := kmsg.DescribeGroupsResponseGroupMember{
-			MemberID: mb.id, InstanceID: mb.instance, ClientID: mb.caller.ClientID, ClientHost: mb.caller.Host,
+			MemberID: mb.id, InstanceID: mb.instance, ClientID: mb.caller.ClientID, ClientHost: mb.caller.shownHost(),
 			MemberAssignment: mb.assignment,
 		}
 		if c.phase == stable {
@@ -115,6 +125,9 @@ func (m *machine) describeConsumerGroups(req *kmsg.ConsumerGroupDescribeRequest)
 				m.describeConsumer(g, &d)
 			}
 			d.Group, d.ErrorCode, d.ErrorMessage = id, r.code(), r.message()
+			if req.IncludeAuthorizedOperations && r == nil {
+				d.AuthorizedOperations = allOperations
+			}
 			described[id] = d
 		}
 		resp.Groups = append(resp.Groups, d)
@@ -128,7 +141,7 @@ func (m *machine) describeConsumer(g *group, d *kmsg.ConsumerGroupDescribeRespon
 	for _, mb := range sorted(g.members) {
 		each := kmsg.ConsumerGroupDescribeResponseGroupMember{
 			MemberID: mb.id, InstanceID: mb.instance, RackID: mb.rack, MemberEpoch: mb.epoch, MemberType: consumerMember,
-			ClientID: mb.caller.ClientID, ClientHost: mb.caller.Host,
+			ClientID: mb.caller.ClientID, ClientHost: mb.caller.shownHost(),
 			SubscribedTopics: mb.topics, SubscribedTopicRegex: new(mb.regex),
 			Assignment: m.topics.describe(mb.holds().sorted()), TargetAssignment: m.topics.describe(mb.target),
 		}

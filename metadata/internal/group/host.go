@@ -49,7 +49,7 @@ type Settings struct {
 	OffsetMetadataMaxBytes int // offset.metadata.max.bytes
 }
 
-// Caller is the client behind a request, as DescribeGroups shows it.
+// Caller is the client behind a request. Host is its IP address.
 type Caller struct{ ClientID, Host string }
 
 // Topic is what groups need to know of a topic.
