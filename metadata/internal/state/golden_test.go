@@ -1,0 +1,48 @@
+package state
+
+import (
+	"encoding/hex"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/cockroachdb/datadriven"
+	"google.golang.org/protobuf/encoding/prototext"
+
+	"virga/internal/kv"
+	"virga/internal/metapb"
+)
+
+// TestGoldenFormats pins the bytes of each command and of the rows that it
+// writes. Once a version is released, a change to testdata/golden-v1 is a change
+// of format, and needs a new version or a migration.
+func TestGoldenFormats(t *testing.T) {
+	store, index := kv.NewTx(kv.Empty{}), uint64(0)
+	datadriven.RunTest(t, "testdata/golden-v1", func(t *testing.T, d *datadriven.TestData) string {
+		var c metapb.Command
+		if err := prototext.Unmarshal([]byte(d.Input), &c); err != nil {
+			t.Fatal(err)
+		}
+		data, err := Encode(&c, 1_700_000_000_000)
+		if err != nil {
+			t.Fatal(err)
+		}
+		index++
+		tx := kv.NewTx(store)
+		outcome, err := Apply(tx, index, 1, data)
+		if err != nil || outcome.Result.GetFault() != nil {
+			t.Fatal(err, outcome.Result.GetFault())
+		}
+		store.Absorb(tx)
+		var out strings.Builder
+		fmt.Fprintln(&out, "command", hex.EncodeToString(data))
+		for w := range tx.Writes() {
+			if w.Deleted {
+				fmt.Fprintf(&out, "delete %c %x\n", w.Key[0], w.Key[1:])
+			} else {
+				fmt.Fprintf(&out, "set %c %x = %x\n", w.Key[0], w.Key[1:], w.Value)
+			}
+		}
+		return out.String()
+	})
+}
