@@ -75,6 +75,9 @@ func (l *Log) eachBatch(ctx context.Context, p piece, offset ids.Offset, visit f
 // load returns the piece's batches, verified. A copy that fails its checksum may
 // only have been spoiled on the way, so the bucket gets a second chance.
 func (l *Log) load(ctx context.Context, p piece) ([]byte, error) {
+	if m := p.extent.GetMarker(); m != nil {
+		return batch.NewMarker(ids.Producer(m.GetProducer()), ids.ProducerEpoch(m.GetEpoch()), m.GetCommit(), p.span.GetMaxTimestamp())
+	}
 	data, err := l.loadWith(ctx, p, l.options.Cache.Read)
 	if errors.Is(err, fault.Damaged) && !errors.Is(err, errGone) {
 		data, err = l.loadWith(ctx, p, l.options.Cache.Reload)

@@ -42,7 +42,9 @@ func (r *reply) fill(ctx context.Context, places []metadata.Place) *budget.Grant
 		return nil // an empty reply: the consumer asks again
 	}
 	for _, s := range slices.Concat(steps[1:], ahead) {
-		r.log.options.Cache.Prefetch(s.place())
+		if s.extent.GetMarker() == nil {
+			r.log.options.Cache.Prefetch(s.place())
+		}
 	}
 	r.copy(ctx, steps, expected)
 	return grant

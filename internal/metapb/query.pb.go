@@ -477,7 +477,9 @@ type Cursor struct {
 	// Stop once the extents hold this much. Zero asks for the bounds alone.
 	Bytes int64 `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	// Pass over extents that hold nothing this late.
-	MinTimestamp  *int64 `protobuf:"varint,4,opt,name=min_timestamp,json=minTimestamp,proto3,oneof" json:"min_timestamp,omitempty"`
+	MinTimestamp *int64 `protobuf:"varint,4,opt,name=min_timestamp,json=minTimestamp,proto3,oneof" json:"min_timestamp,omitempty"`
+	// Stop at the last stable offset, and list the aborts.
+	Committed     bool `protobuf:"varint,10,opt,name=committed,proto3" json:"committed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -540,13 +542,24 @@ func (x *Cursor) GetMinTimestamp() int64 {
 	return 0
 }
 
+func (x *Cursor) GetCommitted() bool {
+	if x != nil {
+		return x.Committed
+	}
+	return false
+}
+
 type Location struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unset if there is no such partition.
 	Bounds  *Bounds   `protobuf:"bytes,1,opt,name=bounds,proto3" json:"bounds,omitempty"`
 	Extents []*Extent `protobuf:"bytes,2,rep,name=extents,proto3" json:"extents,omitempty"`
 	// The offset up to which the index was searched.
-	Next          int64 `protobuf:"varint,3,opt,name=next,proto3" json:"next,omitempty"`
+	Next int64 `protobuf:"varint,3,opt,name=next,proto3" json:"next,omitempty"`
+	// For a committed cursor: all aborts that reach its offset and begin before
+	// decided, by first offset. Batches that begin from there on must not be used.
+	Aborts        []*Abort `protobuf:"bytes,10,rep,name=aborts,proto3" json:"aborts,omitempty"`
+	Decided       int64    `protobuf:"varint,11,opt,name=decided,proto3" json:"decided,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -598,6 +611,20 @@ func (x *Location) GetExtents() []*Extent {
 func (x *Location) GetNext() int64 {
 	if x != nil {
 		return x.Next
+	}
+	return 0
+}
+
+func (x *Location) GetAborts() []*Abort {
+	if x != nil {
+		return x.Aborts
+	}
+	return nil
+}
+
+func (x *Location) GetDecided() int64 {
+	if x != nil {
+		return x.Decided
 	}
 	return 0
 }
@@ -693,17 +720,22 @@ const file_internal_metapb_query_proto_rawDesc = "" +
 	"\x06FeedID\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\x04R\x05lease\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x16\n" +
-	"\x06serial\x18\x03 \x01(\x04R\x06serial\"\x9b\x01\n" +
+	"\x06serial\x18\x03 \x01(\x04R\x06serial\"\xb9\x01\n" +
 	"\x06Cursor\x12'\n" +
 	"\x02id\x18\x01 \x01(\v2\x17.virga.meta.PartitionIDR\x02id\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12\x14\n" +
 	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\x12(\n" +
-	"\rmin_timestamp\x18\x04 \x01(\x03H\x00R\fminTimestamp\x88\x01\x01B\x10\n" +
-	"\x0e_min_timestamp\"x\n" +
+	"\rmin_timestamp\x18\x04 \x01(\x03H\x00R\fminTimestamp\x88\x01\x01\x12\x1c\n" +
+	"\tcommitted\x18\n" +
+	" \x01(\bR\tcommittedB\x10\n" +
+	"\x0e_min_timestamp\"\xbd\x01\n" +
 	"\bLocation\x12*\n" +
 	"\x06bounds\x18\x01 \x01(\v2\x12.virga.meta.BoundsR\x06bounds\x12,\n" +
 	"\aextents\x18\x02 \x03(\v2\x12.virga.meta.ExtentR\aextents\x12\x12\n" +
-	"\x04next\x18\x03 \x01(\x03R\x04next\"M\n" +
+	"\x04next\x18\x03 \x01(\x03R\x04next\x12)\n" +
+	"\x06aborts\x18\n" +
+	" \x03(\v2\x11.virga.meta.AbortR\x06aborts\x12\x18\n" +
+	"\adecided\x18\v \x01(\x03R\adecided\"M\n" +
 	"\x0eProducersQuery\x12'\n" +
 	"\x02id\x18\x01 \x01(\v2\x17.virga.meta.PartitionIDR\x02id\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\x03R\x04fromB\x17Z\x15virga/internal/metapbb\x06proto3"
@@ -739,6 +771,7 @@ var file_internal_metapb_query_proto_goTypes = []any{
 	(*PartitionID)(nil),    // 14: virga.meta.PartitionID
 	(*Bounds)(nil),         // 15: virga.meta.Bounds
 	(*Extent)(nil),         // 16: virga.meta.Extent
+	(*Abort)(nil),          // 17: virga.meta.Abort
 }
 var file_internal_metapb_query_proto_depIdxs = []int32{
 	2,  // 0: virga.meta.Query.catalog:type_name -> virga.meta.CatalogQuery
@@ -757,12 +790,13 @@ var file_internal_metapb_query_proto_depIdxs = []int32{
 	14, // 13: virga.meta.Cursor.id:type_name -> virga.meta.PartitionID
 	15, // 14: virga.meta.Location.bounds:type_name -> virga.meta.Bounds
 	16, // 15: virga.meta.Location.extents:type_name -> virga.meta.Extent
-	14, // 16: virga.meta.ProducersQuery.id:type_name -> virga.meta.PartitionID
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	17, // 16: virga.meta.Location.aborts:type_name -> virga.meta.Abort
+	14, // 17: virga.meta.ProducersQuery.id:type_name -> virga.meta.PartitionID
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_internal_metapb_query_proto_init() }

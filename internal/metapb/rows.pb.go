@@ -334,7 +334,14 @@ type Bounds struct {
 	Start int64                  `protobuf:"varint,1,opt,name=start,proto3" json:"start,omitempty"`
 	End   int64                  `protobuf:"varint,2,opt,name=end,proto3" json:"end,omitempty"`
 	// The bytes of batches in its extents.
-	Bytes         int64 `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Bytes int64 `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// How many open transactions have records here, and the first such record.
+	OpenTransactions int32 `protobuf:"varint,10,opt,name=open_transactions,json=openTransactions,proto3" json:"open_transactions,omitempty"`
+	FirstOpen        int64 `protobuf:"varint,11,opt,name=first_open,json=firstOpen,proto3" json:"first_open,omitempty"`
+	// No abort marker lies at or past this offset.
+	AbortsEnd int64 `protobuf:"varint,12,opt,name=aborts_end,json=abortsEnd,proto3" json:"aborts_end,omitempty"`
+	// A bit for each class of length under which an Abort has been filed.
+	AbortClasses  uint32 `protobuf:"varint,13,opt,name=abort_classes,json=abortClasses,proto3" json:"abort_classes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -390,6 +397,34 @@ func (x *Bounds) GetBytes() int64 {
 	return 0
 }
 
+func (x *Bounds) GetOpenTransactions() int32 {
+	if x != nil {
+		return x.OpenTransactions
+	}
+	return 0
+}
+
+func (x *Bounds) GetFirstOpen() int64 {
+	if x != nil {
+		return x.FirstOpen
+	}
+	return 0
+}
+
+func (x *Bounds) GetAbortsEnd() int64 {
+	if x != nil {
+		return x.AbortsEnd
+	}
+	return 0
+}
+
+func (x *Bounds) GetAbortClasses() uint32 {
+	if x != nil {
+		return x.AbortClasses
+	}
+	return 0
+}
+
 // Extent is a run of one partition's offsets and the place of their bytes.
 type Extent struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
@@ -399,9 +434,11 @@ type Extent struct {
 	// A merged segment stores its batches' offsets; a fresh one does not.
 	Merged bool `protobuf:"varint,4,opt,name=merged,proto3" json:"merged,omitempty"`
 	// The index of the command that wrote the row.
-	Index         uint64  `protobuf:"varint,5,opt,name=index,proto3" json:"index,omitempty"`
-	LeaderEpoch   int32   `protobuf:"varint,6,opt,name=leader_epoch,json=leaderEpoch,proto3" json:"leader_epoch,omitempty"`
-	Spans         []*Span `protobuf:"bytes,7,rep,name=spans,proto3" json:"spans,omitempty"`
+	Index       uint64  `protobuf:"varint,5,opt,name=index,proto3" json:"index,omitempty"`
+	LeaderEpoch int32   `protobuf:"varint,6,opt,name=leader_epoch,json=leaderEpoch,proto3" json:"leader_epoch,omitempty"`
+	Spans       []*Span `protobuf:"bytes,7,rep,name=spans,proto3" json:"spans,omitempty"`
+	// If set, the extent has no segment, and one span of one offset with no block.
+	Marker        *Marker `protobuf:"bytes,15,opt,name=marker,proto3" json:"marker,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -485,6 +522,144 @@ func (x *Extent) GetSpans() []*Span {
 	return nil
 }
 
+func (x *Extent) GetMarker() *Marker {
+	if x != nil {
+		return x.Marker
+	}
+	return nil
+}
+
+// Marker is the end of a transaction in one partition.
+type Marker struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Producer int64                  `protobuf:"varint,1,opt,name=producer,proto3" json:"producer,omitempty"`
+	Epoch    int32                  `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Commit   bool                   `protobuf:"varint,3,opt,name=commit,proto3" json:"commit,omitempty"`
+	// The transaction's first record in the partition, if it wrote one.
+	First         *int64 `protobuf:"varint,4,opt,name=first,proto3,oneof" json:"first,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Marker) Reset() {
+	*x = Marker{}
+	mi := &file_internal_metapb_rows_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Marker) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Marker) ProtoMessage() {}
+
+func (x *Marker) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_metapb_rows_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Marker.ProtoReflect.Descriptor instead.
+func (*Marker) Descriptor() ([]byte, []int) {
+	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Marker) GetProducer() int64 {
+	if x != nil {
+		return x.Producer
+	}
+	return 0
+}
+
+func (x *Marker) GetEpoch() int32 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Marker) GetCommit() bool {
+	if x != nil {
+		return x.Commit
+	}
+	return false
+}
+
+func (x *Marker) GetFirst() int64 {
+	if x != nil && x.First != nil {
+		return *x.First
+	}
+	return 0
+}
+
+// Abort says that a producer's records from first up to a marker are void.
+type Abort struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Producer      int64                  `protobuf:"varint,1,opt,name=producer,proto3" json:"producer,omitempty"`
+	First         int64                  `protobuf:"varint,2,opt,name=first,proto3" json:"first,omitempty"`
+	Marker        int64                  `protobuf:"varint,3,opt,name=marker,proto3" json:"marker,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Abort) Reset() {
+	*x = Abort{}
+	mi := &file_internal_metapb_rows_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Abort) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Abort) ProtoMessage() {}
+
+func (x *Abort) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_metapb_rows_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Abort.ProtoReflect.Descriptor instead.
+func (*Abort) Descriptor() ([]byte, []int) {
+	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Abort) GetProducer() int64 {
+	if x != nil {
+		return x.Producer
+	}
+	return 0
+}
+
+func (x *Abort) GetFirst() int64 {
+	if x != nil {
+		return x.First
+	}
+	return 0
+}
+
+func (x *Abort) GetMarker() int64 {
+	if x != nil {
+		return x.Marker
+	}
+	return 0
+}
+
 // Span is the part of an extent that lies in one block.
 type Span struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -501,7 +676,7 @@ type Span struct {
 
 func (x *Span) Reset() {
 	*x = Span{}
-	mi := &file_internal_metapb_rows_proto_msgTypes[6]
+	mi := &file_internal_metapb_rows_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -513,7 +688,7 @@ func (x *Span) String() string {
 func (*Span) ProtoMessage() {}
 
 func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_rows_proto_msgTypes[6]
+	mi := &file_internal_metapb_rows_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -526,7 +701,7 @@ func (x *Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Span.ProtoReflect.Descriptor instead.
 func (*Span) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{6}
+	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Span) GetBlock() *Block {
@@ -576,7 +751,7 @@ type Block struct {
 
 func (x *Block) Reset() {
 	*x = Block{}
-	mi := &file_internal_metapb_rows_proto_msgTypes[7]
+	mi := &file_internal_metapb_rows_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -588,7 +763,7 @@ func (x *Block) String() string {
 func (*Block) ProtoMessage() {}
 
 func (x *Block) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_rows_proto_msgTypes[7]
+	mi := &file_internal_metapb_rows_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -601,7 +776,7 @@ func (x *Block) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Block.ProtoReflect.Descriptor instead.
 func (*Block) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{7}
+	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Block) GetPosition() int64 {
@@ -639,7 +814,7 @@ type Segment struct {
 
 func (x *Segment) Reset() {
 	*x = Segment{}
-	mi := &file_internal_metapb_rows_proto_msgTypes[8]
+	mi := &file_internal_metapb_rows_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -651,7 +826,7 @@ func (x *Segment) String() string {
 func (*Segment) ProtoMessage() {}
 
 func (x *Segment) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_rows_proto_msgTypes[8]
+	mi := &file_internal_metapb_rows_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -664,7 +839,7 @@ func (x *Segment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Segment.ProtoReflect.Descriptor instead.
 func (*Segment) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{8}
+	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Segment) GetBytes() int64 {
@@ -710,14 +885,19 @@ type Producer struct {
 	// The last five batches, oldest first.
 	Recent []*RecentBatch `protobuf:"bytes,3,rep,name=recent,proto3" json:"recent,omitempty"`
 	// By the cluster's clock, since a batch's own timestamp can be anything.
-	WrittenMs     int64 `protobuf:"varint,4,opt,name=written_ms,json=writtenMs,proto3" json:"written_ms,omitempty"`
+	WrittenMs int64 `protobuf:"varint,4,opt,name=written_ms,json=writtenMs,proto3" json:"written_ms,omitempty"`
+	// The first record of its open transaction. While set, the row must stay.
+	FirstOpen *int64 `protobuf:"varint,5,opt,name=first_open,json=firstOpen,proto3,oneof" json:"first_open,omitempty"`
+	// The time of its last marker, if no batch has come since.
+	MarkerMs      int64 `protobuf:"varint,6,opt,name=marker_ms,json=markerMs,proto3" json:"marker_ms,omitempty"`
+	HasMarker     bool  `protobuf:"varint,7,opt,name=has_marker,json=hasMarker,proto3" json:"has_marker,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Producer) Reset() {
 	*x = Producer{}
-	mi := &file_internal_metapb_rows_proto_msgTypes[9]
+	mi := &file_internal_metapb_rows_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -729,7 +909,7 @@ func (x *Producer) String() string {
 func (*Producer) ProtoMessage() {}
 
 func (x *Producer) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_rows_proto_msgTypes[9]
+	mi := &file_internal_metapb_rows_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -742,7 +922,7 @@ func (x *Producer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Producer.ProtoReflect.Descriptor instead.
 func (*Producer) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{9}
+	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Producer) GetId() int64 {
@@ -773,6 +953,27 @@ func (x *Producer) GetWrittenMs() int64 {
 	return 0
 }
 
+func (x *Producer) GetFirstOpen() int64 {
+	if x != nil && x.FirstOpen != nil {
+		return *x.FirstOpen
+	}
+	return 0
+}
+
+func (x *Producer) GetMarkerMs() int64 {
+	if x != nil {
+		return x.MarkerMs
+	}
+	return 0
+}
+
+func (x *Producer) GetHasMarker() bool {
+	if x != nil {
+		return x.HasMarker
+	}
+	return false
+}
+
 type RecentBatch struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Sequence      int32                  `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
@@ -785,7 +986,7 @@ type RecentBatch struct {
 
 func (x *RecentBatch) Reset() {
 	*x = RecentBatch{}
-	mi := &file_internal_metapb_rows_proto_msgTypes[10]
+	mi := &file_internal_metapb_rows_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -797,7 +998,7 @@ func (x *RecentBatch) String() string {
 func (*RecentBatch) ProtoMessage() {}
 
 func (x *RecentBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_rows_proto_msgTypes[10]
+	mi := &file_internal_metapb_rows_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -810,7 +1011,7 @@ func (x *RecentBatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecentBatch.ProtoReflect.Descriptor instead.
 func (*RecentBatch) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{10}
+	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *RecentBatch) GetSequence() int32 {
@@ -854,7 +1055,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_internal_metapb_rows_proto_msgTypes[11]
+	mi := &file_internal_metapb_rows_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -866,7 +1067,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_rows_proto_msgTypes[11]
+	mi := &file_internal_metapb_rows_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -879,7 +1080,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{11}
+	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Lease) GetId() uint64 {
@@ -917,7 +1118,7 @@ type Gateway struct {
 
 func (x *Gateway) Reset() {
 	*x = Gateway{}
-	mi := &file_internal_metapb_rows_proto_msgTypes[12]
+	mi := &file_internal_metapb_rows_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -929,7 +1130,7 @@ func (x *Gateway) String() string {
 func (*Gateway) ProtoMessage() {}
 
 func (x *Gateway) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_rows_proto_msgTypes[12]
+	mi := &file_internal_metapb_rows_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -942,7 +1143,7 @@ func (x *Gateway) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gateway.ProtoReflect.Descriptor instead.
 func (*Gateway) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{12}
+	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Gateway) GetNonce() uint64 {
@@ -985,7 +1186,7 @@ type Listener struct {
 
 func (x *Listener) Reset() {
 	*x = Listener{}
-	mi := &file_internal_metapb_rows_proto_msgTypes[13]
+	mi := &file_internal_metapb_rows_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -997,7 +1198,7 @@ func (x *Listener) String() string {
 func (*Listener) ProtoMessage() {}
 
 func (x *Listener) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_rows_proto_msgTypes[13]
+	mi := &file_internal_metapb_rows_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1010,7 +1211,7 @@ func (x *Listener) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Listener.ProtoReflect.Descriptor instead.
 func (*Listener) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{13}
+	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Listener) GetName() string {
@@ -1047,7 +1248,7 @@ type Lane struct {
 
 func (x *Lane) Reset() {
 	*x = Lane{}
-	mi := &file_internal_metapb_rows_proto_msgTypes[14]
+	mi := &file_internal_metapb_rows_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1059,7 +1260,7 @@ func (x *Lane) String() string {
 func (*Lane) ProtoMessage() {}
 
 func (x *Lane) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_rows_proto_msgTypes[14]
+	mi := &file_internal_metapb_rows_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1072,7 +1273,7 @@ func (x *Lane) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lane.ProtoReflect.Descriptor instead.
 func (*Lane) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{14}
+	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Lane) GetApplied() uint64 {
@@ -1133,11 +1334,18 @@ const file_internal_metapb_rows_proto_rawDesc = "" +
 	"\fDeletedTopic\x12'\n" +
 	"\x05topic\x18\x01 \x01(\v2\x11.virga.meta.TopicR\x05topic\x12\x1d\n" +
 	"\n" +
-	"deleted_ms\x18\x02 \x01(\x03R\tdeletedMs\"F\n" +
+	"deleted_ms\x18\x02 \x01(\x03R\tdeletedMs\"\xd6\x01\n" +
 	"\x06Bounds\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\x03R\x05start\x12\x10\n" +
 	"\x03end\x18\x02 \x01(\x03R\x03end\x12\x14\n" +
-	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\"\xd4\x01\n" +
+	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\x12+\n" +
+	"\x11open_transactions\x18\n" +
+	" \x01(\x05R\x10openTransactions\x12\x1d\n" +
+	"\n" +
+	"first_open\x18\v \x01(\x03R\tfirstOpen\x12\x1d\n" +
+	"\n" +
+	"aborts_end\x18\f \x01(\x03R\tabortsEnd\x12#\n" +
+	"\rabort_classes\x18\r \x01(\rR\fabortClasses\"\x80\x02\n" +
 	"\x06Extent\x12\x12\n" +
 	"\x04base\x18\x01 \x01(\x03R\x04base\x12\x18\n" +
 	"\asegment\x18\x02 \x01(\fR\asegment\x12#\n" +
@@ -1145,7 +1353,18 @@ const file_internal_metapb_rows_proto_rawDesc = "" +
 	"\x06merged\x18\x04 \x01(\bR\x06merged\x12\x14\n" +
 	"\x05index\x18\x05 \x01(\x04R\x05index\x12!\n" +
 	"\fleader_epoch\x18\x06 \x01(\x05R\vleaderEpoch\x12&\n" +
-	"\x05spans\x18\a \x03(\v2\x10.virga.meta.SpanR\x05spans\"\x98\x01\n" +
+	"\x05spans\x18\a \x03(\v2\x10.virga.meta.SpanR\x05spans\x12*\n" +
+	"\x06marker\x18\x0f \x01(\v2\x12.virga.meta.MarkerR\x06marker\"w\n" +
+	"\x06Marker\x12\x1a\n" +
+	"\bproducer\x18\x01 \x01(\x03R\bproducer\x12\x14\n" +
+	"\x05epoch\x18\x02 \x01(\x05R\x05epoch\x12\x16\n" +
+	"\x06commit\x18\x03 \x01(\bR\x06commit\x12\x19\n" +
+	"\x05first\x18\x04 \x01(\x03H\x00R\x05first\x88\x01\x01B\b\n" +
+	"\x06_first\"Q\n" +
+	"\x05Abort\x12\x1a\n" +
+	"\bproducer\x18\x01 \x01(\x03R\bproducer\x12\x14\n" +
+	"\x05first\x18\x02 \x01(\x03R\x05first\x12\x16\n" +
+	"\x06marker\x18\x03 \x01(\x03R\x06marker\"\x98\x01\n" +
 	"\x04Span\x12'\n" +
 	"\x05block\x18\x01 \x01(\v2\x11.virga.meta.BlockR\x05block\x12\x12\n" +
 	"\x04skip\x18\x02 \x01(\x05R\x04skip\x12\x14\n" +
@@ -1162,13 +1381,19 @@ const file_internal_metapb_rows_proto_rawDesc = "" +
 	"\fcommitted_ms\x18\x03 \x01(\x03R\vcommittedMs\x12\x18\n" +
 	"\aextents\x18\x04 \x01(\x05R\aextents\x12\x1d\n" +
 	"\n" +
-	"live_bytes\x18\x05 \x01(\x03R\tliveBytes\"\x80\x01\n" +
+	"live_bytes\x18\x05 \x01(\x03R\tliveBytes\"\xef\x01\n" +
 	"\bProducer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x05R\x05epoch\x12/\n" +
 	"\x06recent\x18\x03 \x03(\v2\x17.virga.meta.RecentBatchR\x06recent\x12\x1d\n" +
 	"\n" +
-	"written_ms\x18\x04 \x01(\x03R\twrittenMs\"|\n" +
+	"written_ms\x18\x04 \x01(\x03R\twrittenMs\x12\"\n" +
+	"\n" +
+	"first_open\x18\x05 \x01(\x03H\x00R\tfirstOpen\x88\x01\x01\x12\x1b\n" +
+	"\tmarker_ms\x18\x06 \x01(\x03R\bmarkerMs\x12\x1d\n" +
+	"\n" +
+	"has_marker\x18\a \x01(\bR\thasMarkerB\r\n" +
+	"\v_first_open\"|\n" +
 	"\vRecentBatch\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x05R\bsequence\x12\x18\n" +
 	"\arecords\x18\x02 \x01(\x05R\arecords\x12\x12\n" +
@@ -1203,7 +1428,7 @@ func file_internal_metapb_rows_proto_rawDescGZIP() []byte {
 	return file_internal_metapb_rows_proto_rawDescData
 }
 
-var file_internal_metapb_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_internal_metapb_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_internal_metapb_rows_proto_goTypes = []any{
 	(*Cluster)(nil),      // 0: virga.meta.Cluster
 	(*Properties)(nil),   // 1: virga.meta.Properties
@@ -1211,32 +1436,35 @@ var file_internal_metapb_rows_proto_goTypes = []any{
 	(*DeletedTopic)(nil), // 3: virga.meta.DeletedTopic
 	(*Bounds)(nil),       // 4: virga.meta.Bounds
 	(*Extent)(nil),       // 5: virga.meta.Extent
-	(*Span)(nil),         // 6: virga.meta.Span
-	(*Block)(nil),        // 7: virga.meta.Block
-	(*Segment)(nil),      // 8: virga.meta.Segment
-	(*Producer)(nil),     // 9: virga.meta.Producer
-	(*RecentBatch)(nil),  // 10: virga.meta.RecentBatch
-	(*Lease)(nil),        // 11: virga.meta.Lease
-	(*Gateway)(nil),      // 12: virga.meta.Gateway
-	(*Listener)(nil),     // 13: virga.meta.Listener
-	(*Lane)(nil),         // 14: virga.meta.Lane
-	nil,                  // 15: virga.meta.Properties.ValuesEntry
-	nil,                  // 16: virga.meta.Topic.OverridesEntry
+	(*Marker)(nil),       // 6: virga.meta.Marker
+	(*Abort)(nil),        // 7: virga.meta.Abort
+	(*Span)(nil),         // 8: virga.meta.Span
+	(*Block)(nil),        // 9: virga.meta.Block
+	(*Segment)(nil),      // 10: virga.meta.Segment
+	(*Producer)(nil),     // 11: virga.meta.Producer
+	(*RecentBatch)(nil),  // 12: virga.meta.RecentBatch
+	(*Lease)(nil),        // 13: virga.meta.Lease
+	(*Gateway)(nil),      // 14: virga.meta.Gateway
+	(*Listener)(nil),     // 15: virga.meta.Listener
+	(*Lane)(nil),         // 16: virga.meta.Lane
+	nil,                  // 17: virga.meta.Properties.ValuesEntry
+	nil,                  // 18: virga.meta.Topic.OverridesEntry
 }
 var file_internal_metapb_rows_proto_depIdxs = []int32{
-	15, // 0: virga.meta.Properties.values:type_name -> virga.meta.Properties.ValuesEntry
-	16, // 1: virga.meta.Topic.overrides:type_name -> virga.meta.Topic.OverridesEntry
+	17, // 0: virga.meta.Properties.values:type_name -> virga.meta.Properties.ValuesEntry
+	18, // 1: virga.meta.Topic.overrides:type_name -> virga.meta.Topic.OverridesEntry
 	2,  // 2: virga.meta.DeletedTopic.topic:type_name -> virga.meta.Topic
-	6,  // 3: virga.meta.Extent.spans:type_name -> virga.meta.Span
-	7,  // 4: virga.meta.Span.block:type_name -> virga.meta.Block
-	10, // 5: virga.meta.Producer.recent:type_name -> virga.meta.RecentBatch
-	12, // 6: virga.meta.Lease.gateway:type_name -> virga.meta.Gateway
-	13, // 7: virga.meta.Gateway.listeners:type_name -> virga.meta.Listener
-	8,  // [8:8] is the sub-list for method output_type
-	8,  // [8:8] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	8,  // 3: virga.meta.Extent.spans:type_name -> virga.meta.Span
+	6,  // 4: virga.meta.Extent.marker:type_name -> virga.meta.Marker
+	9,  // 5: virga.meta.Span.block:type_name -> virga.meta.Block
+	12, // 6: virga.meta.Producer.recent:type_name -> virga.meta.RecentBatch
+	14, // 7: virga.meta.Lease.gateway:type_name -> virga.meta.Gateway
+	15, // 8: virga.meta.Gateway.listeners:type_name -> virga.meta.Listener
+	9,  // [9:9] is the sub-list for method output_type
+	9,  // [9:9] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_internal_metapb_rows_proto_init() }
@@ -1244,13 +1472,15 @@ func file_internal_metapb_rows_proto_init() {
 	if File_internal_metapb_rows_proto != nil {
 		return
 	}
+	file_internal_metapb_rows_proto_msgTypes[6].OneofWrappers = []any{}
+	file_internal_metapb_rows_proto_msgTypes[11].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_metapb_rows_proto_rawDesc), len(file_internal_metapb_rows_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

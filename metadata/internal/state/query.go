@@ -40,6 +40,9 @@ func Answer(store kv.Reader, q *metapb.Query) (*metapb.Answer, error) {
 			location := &metapb.Location{}
 			if existing.has(cursor.GetId().Partition()) {
 				location = r.locate(cursor, len(cursors))
+				if cursor.GetCommitted() {
+					r.decide(cursor, location, len(cursors))
+				}
 			}
 			answer.Locations = append(answer.Locations, location)
 		}
