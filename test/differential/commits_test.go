@@ -12,6 +12,7 @@ import (
 var commitScenarios = []scenario{
 	sweep("commits/store", playCommits, kmsg.OffsetCommit, kmsg.OffsetFetch),
 	sweep("commits/delete", playDeleteCommits, kmsg.OffsetDelete, kmsg.DeleteGroups),
+	sweep("commits/offsets-topic", playOffsetsTopic),
 }
 
 type group string
@@ -113,4 +114,12 @@ func playDeleteCommits(s *session) {
 	s.ask("a group of commits alone", g.delete())
 	s.ask("the deleted group", g.allOffsets())
 	s.ask("the deleted group", g.describe())
+}
+
+func playOffsetsTopic(s *session) {
+	const name = "__consumer_offsets"
+	s.group("g")
+	described := s.call(with(metadata(name), func(r *kmsg.MetadataRequest) { r.AllowAutoTopicCreation = true }))
+	s.note("describing "+name, s.number("ErrorCode", int64(described.(*kmsg.MetadataResponse).Topics[0].ErrorCode)))
+	s.ask("the offsets topic", createTopics(newTopic(name, 1, 1)))
 }

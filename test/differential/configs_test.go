@@ -127,11 +127,13 @@ func playConfigValues(s *session) {
 
 func topicPropertyEdges(yield func(keys string, values []string) bool) {
 	_ = yield(`delete.retention.ms file.delete.delay.ms flush.messages flush.ms index.interval.bytes local.retention.bytes
-		local.retention.ms max.compaction.lag.ms max.message.bytes message.timestamp.after.max.ms message.timestamp.before.max.ms
+		local.retention.ms max.compaction.lag.ms max.decompressed.message.bytes remote.copy.lag.bytes remote.copy.lag.ms
+		max.message.bytes message.timestamp.after.max.ms message.timestamp.before.max.ms
 		min.compaction.lag.ms min.insync.replicas retention.bytes retention.ms segment.bytes segment.index.bytes segment.jitter.ms
 		segment.ms compression.gzip.level compression.lz4.level compression.zstd.level`,
 		[]string{"-3", "-2", "-1", "0", "1", " 9 ", "23", "1048576", "2147483648", "9223372036854775808", "1.5", ""}) &&
-		yield("preallocate unclean.leader.election.enable remote.log.copy.disable remote.log.delete.on.disable", []string{"true", "FALSE", "1", ""}) &&
+		yield(`errors.deadletterqueue.group.enable preallocate unclean.leader.election.enable remote.log.copy.disable
+			remote.log.delete.on.disable`, []string{"true", "FALSE", "1", ""}) &&
 		yield("remote.storage.enable", []string{"false", "no"}) &&
 		yield("min.cleanable.dirty.ratio", []string{"-0.1", "0", "1e-1", "1", "1.1", "x"}) &&
 		yield("cleanup.policy", []string{"delete", "compact, delete", "delete,delete", "Compact", ""}) &&

@@ -18,7 +18,98 @@ type difference struct {
 	findings []*regexp.Regexp
 }
 
-var intended = []difference{}
+var intended = []difference{
+	{
+		name:   "Set of APIs",
+		virga:  "Advertises the APIs in the table above, some from older versions than Kafka 4, and none of Kafka's feature levels.",
+		reason: "It serves clients from 0.11 on, advertises only what works, and has no KRaft quorum or replication protocol to manage.",
+		findings: findings(
+			`ApiVersions ".*" \.ApiKeys\[\d+\]: \{.*\} => absent`,
+			`ApiVersions ".*" \.ApiKeys\[\d+\]\.MinVersion: [12] => 0`,
+			`ApiVersions ".*" \.(Supported|Finalized)Features\[.*\]: \{.*\} => absent`,
+			`ApiVersions ".*" \.FinalizedFeaturesEpoch: positive => -1`),
+	},
+	{
+		name:     "Fetch sessions",
+		virga:    "Answers a request for a fetch session with id 0, after which clients send full requests.",
+		reason:   "Gateways hold nothing that matters, and any of them answers any request.",
+		findings: findings(`Fetch "a new session" \.SessionID: positive => 0`),
+	},
+	{
+		name:   "Replication factor",
+		virga:  "Creates a topic whose factor exceeds the number of brokers. Kafka answers `INVALID_REPLICATION_FACTOR`.",
+		reason: "Brokers hold no replicas, and a tutorial's factor of 3 should work on a laptop.",
+		findings: findings(
+			`CreateTopics "more replicas than brokers" .*\.ErrorCode: INVALID_REPLICATION_FACTOR => 0`,
+			`CreateTopics "more replicas than brokers" .*\.(Configs\[.*\]: absent|NumPartitions: -1|ReplicationFactor: -1|TopicID: zero) => .*`),
+	},
+	{
+		name:   "Own properties",
+		virga:  "Lists topic properties that Kafka lacks, such as `storage.mode`.",
+		reason: "Virga's settings go through Kafka's config APIs.",
+		findings: findings(`(CreateTopics|DescribeConfigs) ".*" .*\.Configs\[(description|preferred\.zones|replication\.factor|` +
+			`retention\.local\.target\.(bytes|ms)|storage\.mode|tags|write\.caching)\]: absent => .*`),
+	},
+	{
+		name:   "Source of `min.insync.replicas`",
+		virga:  "Shows it as a default until someone sets it. Kafka sets it for the cluster at its first start.",
+		reason: "Kafka does so for its eligible leader replicas. Partitions here have no real leader.",
+		findings: findings(
+			`(CreateTopics|DescribeConfigs) ".*" .*\[min\.insync\.replicas\].*\.Source: (3 => 5|DYNAMIC_DEFAULT_BROKER_CONFIG => DEFAULT_CONFIG)`,
+			`DescribeConfigs ".*" .*\[min\.insync\.replicas\]\.(ConfigSynonyms\[1\]: .* => absent|IsDefault: false => true)`),
+	},
+	{
+		name:     "Bad cluster property",
+		virga:    "Refuses a bad value with `INVALID_CONFIG`, as for a topic. Kafka answers `INVALID_REQUEST`.",
+		reason:   "One table checks both kinds, and an error should name its cause.",
+		findings: findings(`IncrementalAlterConfigs "a bad value" .*\.ErrorCode: INVALID_REQUEST => INVALID_CONFIG`),
+	},
+	{
+		name:   "Log directory",
+		virga:  "Reports one directory, `bucket`, with true partition sizes and -1 for its total and free bytes.",
+		reason: "Records live in a bucket, which has no capacity.",
+		findings: findings(
+			`DescribeLogDirs ".*" \.Dirs\[0\]\.Dir: /.* => bucket`,
+			`DescribeLogDirs ".*" \.Dirs\[0\]\.(Total|Usable)Bytes: positive => -1`),
+	},
+	{
+		name:     "Log start beside a refusal",
+		virga:    "Gives -1 as the log start offset when it refuses a batch for its contents. Kafka gives the offset for some such errors.",
+		reason:   "A gateway checks batches by itself, and only the metadata tier knows where a log starts.",
+		findings: findings(`Produce "((uncompressed|gzip), .*|an unknown codec|not gzip|no key.*|too old|too new)" .*\.LogStartOffset: 0 => -1`),
+	},
+	{
+		name:   "Unreadable batch",
+		virga:  "Answers `UNSUPPORTED_COMPRESSION_TYPE` to an unknown codec and `INVALID_RECORD` to a broken compressed stream. Kafka answers `UNKNOWN_SERVER_ERROR`.",
+		reason: "A gateway validates each batch, and an error should name its cause.",
+		findings: findings(
+			`Produce "an unknown codec" .*\.ErrorCode: UNKNOWN_SERVER_ERROR => UNSUPPORTED_COMPRESSION_TYPE`,
+			`Produce "(not gzip|gzip, records cut short)" .*\.ErrorCode: UNKNOWN_SERVER_ERROR => INVALID_RECORD`),
+	},
+	{
+		name:   "Bytes behind a compressed stream",
+		virga:  "Refuses the batch with `INVALID_RECORD`. Kafka stores it.",
+		reason: "A gateway validates each batch, and a consumer that cannot read one would be stuck there.",
+		findings: findings(
+			`Produce "bytes behind gzip" .*\.(ErrorCode: 0 => INVALID_RECORD|(Base|LogStart)Offset: 0 => -1)`,
+			`Fetch "after bytes behind gzip" .*(: 3 => 0|\} => absent)`),
+	},
+	{
+		name:   "Offsets out of order in a batch",
+		virga:  "Numbers the records again. Kafka stores them as sent, or under gzip answers `UNKNOWN_SERVER_ERROR`.",
+		reason: "Every record must have an offset of its own, in the order of the log.",
+		findings: findings(
+			`Fetch "after uncompressed, offsets out of order" .*\.Records: .*`,
+			`Produce "gzip, offsets out of order" .*\.(ErrorCode: UNKNOWN_SERVER_ERROR => 0|BaseOffset: -1 => 0)`,
+			`Fetch "after gzip, offsets out of order" .*(: 0 => 3|: absent => \{.*)`),
+	},
+	{
+		name:     "Expansion limit",
+		virga:    "Refuses a batch that expands to more than 64 MiB with `MESSAGE_TOO_LARGE`. Kafka limits only each record.",
+		reason:   "Decompression is bounded, like all work that one request can cause.",
+		findings: findings(`Produce "65 MiB once expanded" .*\.(ErrorCode: 0 => MESSAGE_TOO_LARGE|(Base|LogStart)Offset: \d+ => -1)`),
+	},
+}
 
 func findings(patterns ...string) []*regexp.Regexp {
 	var compiled []*regexp.Regexp

@@ -127,9 +127,10 @@ func (n *normalizer) elements(field string, v reflect.Value) *node {
 		}
 		key := strconv.Itoa(i)
 		for _, name := range identities {
-			if id := element.children[name]; id != nil && !id.isBlank() && !slices.Contains(ordered, field) {
-				key = id.text
-				break
+			if id := element.children[name]; id != nil && !slices.Contains(ordered, field) {
+				if key = id.text; !id.isBlank() {
+					break
+				}
 			}
 		}
 		for list.children[key] != nil {

@@ -16,6 +16,7 @@ var produceScenarios = []scenario{
 	sweep("produce/requests", playProduceRequests, kmsg.Produce),
 	sweep("produce/bad-batches", playBadBatches, kmsg.Produce),
 	sweep("produce/topic-rules", playTopicRules, kmsg.Produce),
+	sweep("produce/expansion", playExpansion),
 	sweep("produce/producer-ids", playProducerIDs, kmsg.InitProducerID),
 	sweep("produce/idempotence", playIdempotence),
 	sweep("produce/pipelining", playPipelining),
@@ -94,7 +95,12 @@ func playBadBatches(s *session) {
 		spoiled("a producer with no sequence", func(b *kmsg.RecordBatch) { b.ProducerID, b.ProducerEpoch = math.MaxInt32, 0 })
 		spoiled("records cut short", func(b *kmsg.RecordBatch) { b.Records = b.Records[:len(b.Records)-10] })
 	}
+	disordered := records(3)
+	disordered[1].OffsetDelta, disordered[2].OffsetDelta = 2, 1
 	cases = append(cases,
+		bad{"uncompressed, offsets out of order", batch{}.encode(disordered...)},
+		bad{"gzip, offsets out of order", batch{codec: gzip}.encode(disordered...)},
+		bad{"bytes behind gzip", batch{codec: gzip, spoil: func(b *kmsg.RecordBatch) { b.Records = append(b.Records, "junk"...) }}.of(3)},
 		bad{"an unknown codec", batch{spoil: func(b *kmsg.RecordBatch) { b.Attributes = 5 }}.of(3)},
 		bad{"not gzip", batch{spoil: func(b *kmsg.RecordBatch) { b.Attributes = 1 }}.of(3)})
 
@@ -131,6 +137,17 @@ func playTopicRules(s *session) {
 	s.ask("the broker's time, compressed", stamped.produce(0, batch{codec: gzip}.of(2)))
 	s.ask("the broker's time", stamped.fetch(0, 0))
 	s.ask("the broker's time", stamped.listOffsets(t0+5, 0))
+}
+
+func playExpansion(s *session) {
+	rs := records(65)
+	value := make([]byte, 1<<20)
+	for i := range rs {
+		rs[i].Value = value
+	}
+	t := s.topic("t", 1)
+	s.ask("63 MiB once expanded", t.produce(0, batch{codec: zstd}.encode(rs[:63]...)))
+	s.ask("65 MiB once expanded", t.produce(0, batch{codec: zstd}.encode(rs...)))
 }
 
 func playProducerIDs(s *session) {

@@ -167,12 +167,24 @@ func (p *pending) wait() (kmsg.Response, error) {
 		p.s.barrier()
 	}
 	if p.version < p.resp.GetVersion() {
-		p.resp.SetVersion(p.version)
-		older := kmsg.ResponseForKey(p.resp.Key())
-		older.SetVersion(p.version)
-		return older, older.ReadFrom(p.resp.AppendTo(nil))
+		return downgrade(p.resp, p.version)
 	}
 	return p.resp, nil
+}
+
+func downgrade(resp kmsg.Response, version int16) (kmsg.Response, error) {
+	// The one field that a newer version lacks.
+	if described, ok := resp.(*kmsg.DescribeConfigsResponse); ok {
+		for _, resource := range described.Resources {
+			for i, config := range resource.Configs {
+				resource.Configs[i].IsDefault = config.Source == kmsg.ConfigSourceDefaultConfig
+			}
+		}
+	}
+	resp.SetVersion(version)
+	older := kmsg.ResponseForKey(resp.Key())
+	older.SetVersion(version)
+	return older, older.ReadFrom(resp.AppendTo(nil))
 }
 
 func (p *pending) record(label string) kmsg.Response {
