@@ -53,20 +53,17 @@ func TestTopicsAreCreatedAndDeletedInEveryVersion(t *testing.T) {
 		if base := o.produce(nil, "t", batchtest.Of("x")).BaseOffset; base != 0 {
 			t.Errorf("a topic made again starts at %d", base)
 		}
+		entry := kmsg.DeleteTopicsRequestTopic{TopicID: created.TopicID}
+		if version < 7 {
+			entry.Topic = new("t") // the reply had no id
+		}
 		deleted := nodetest.Do[*kmsg.DeleteTopicsResponse](o.conn, &kmsg.DeleteTopicsRequest{
-			Version: min(version, 6), TopicNames: []string{"t"}, Topics: []kmsg.DeleteTopicsRequestTopic{{TopicID: created.TopicID, Topic: nameUnless(version == 7, "t")}},
+			Version: min(version, 6), TopicNames: []string{"t"}, Topics: []kmsg.DeleteTopicsRequestTopic{entry},
 		}).Topics[0]
 		o.expect("delete", deleted.ErrorCode, nil)
 		o.hasTopics(nil)
 		o.produce(kerr.UnknownTopicOrPartition, "t", batchtest.Of("x"))
 	}
-}
-
-func nameUnless(byID bool, name string) *string {
-	if byID {
-		return nil
-	}
-	return &name
 }
 
 func TestCreateTopicsRefusals(t *testing.T) {

@@ -43,7 +43,7 @@ func createTopics(c *call, request *kmsg.CreateTopicsRequest) kmsg.Response {
 	})
 
 	for i, topic := range topics {
-		reply := kmsg.NewCreateTopicsResponseTopic()
+		reply := kmsg.CreateTopicsResponseTopic{NumPartitions: -1, ReplicationFactor: -1, Configs: []kmsg.CreateTopicsResponseTopicConfig{}}
 		reply.Topic, reply.ErrorCode, reply.ErrorMessage = wanted[i].Topic, code(errs[i]), message(errs[i])
 		if errs[i] == nil {
 			reply.TopicID, reply.NumPartitions, reply.ReplicationFactor = topic.TopicID(), topic.GetPartitions(), int16(topic.GetReplicationFactor())

@@ -1,0 +1,3 @@
+// Package kafkatools holds system tests that run Apache Kafka's own command-line
+// tools against Virga.
+package kafkatools
