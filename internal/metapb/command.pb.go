@@ -46,6 +46,7 @@ type Command struct {
 	//	*Command_SetProperties
 	//	*Command_ReserveProducers
 	//	*Command_GroupChange
+	//	*Command_Chore
 	Body          isCommand_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -224,6 +225,15 @@ func (x *Command) GetGroupChange() *GroupChange {
 	return nil
 }
 
+func (x *Command) GetChore() *Chore {
+	if x != nil {
+		if x, ok := x.Body.(*Command_Chore); ok {
+			return x.Chore
+		}
+	}
+	return nil
+}
+
 type isCommand_Body interface {
 	isCommand_Body()
 }
@@ -276,6 +286,10 @@ type Command_GroupChange struct {
 	GroupChange *GroupChange `protobuf:"bytes,21,opt,name=group_change,json=groupChange,proto3,oneof"`
 }
 
+type Command_Chore struct {
+	Chore *Chore `protobuf:"bytes,30,opt,name=chore,proto3,oneof"`
+}
+
 func (*Command_Commit) isCommand_Body() {}
 
 func (*Command_OpenLease) isCommand_Body() {}
@@ -299,6 +313,8 @@ func (*Command_SetProperties) isCommand_Body() {}
 func (*Command_ReserveProducers) isCommand_Body() {}
 
 func (*Command_GroupChange) isCommand_Body() {}
+
+func (*Command_Chore) isCommand_Body() {}
 
 type Turn struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -381,7 +397,9 @@ type Result struct {
 	Lease   uint64   `protobuf:"varint,4,opt,name=lease,proto3" json:"lease,omitempty"`
 	Cluster *Cluster `protobuf:"bytes,5,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	// Trim: the start offset now. ReserveProducers: the first id.
-	First         int64 `protobuf:"varint,6,opt,name=first,proto3" json:"first,omitempty"`
+	First int64 `protobuf:"varint,6,opt,name=first,proto3" json:"first,omitempty"`
+	// Swap: the places of the replacements that did not apply.
+	Conflicts     []int32 `protobuf:"varint,30,rep,packed,name=conflicts,proto3" json:"conflicts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -456,6 +474,13 @@ func (x *Result) GetFirst() int64 {
 		return x.First
 	}
 	return 0
+}
+
+func (x *Result) GetConflicts() []int32 {
+	if x != nil {
+		return x.Conflicts
+	}
+	return nil
 }
 
 // Fault is an error of package fault.
@@ -1377,7 +1402,7 @@ var File_internal_metapb_command_proto protoreflect.FileDescriptor
 const file_internal_metapb_command_proto_rawDesc = "" +
 	"\n" +
 	"\x1dinternal/metapb/command.proto\x12\n" +
-	"virga.meta\x1a\x1binternal/metapb/group.proto\x1a\x1ainternal/metapb/rows.proto\"\xc1\x06\n" +
+	"virga.meta\x1a\x1binternal/metapb/chore.proto\x1a\x1binternal/metapb/group.proto\x1a\x1ainternal/metapb/rows.proto\"\xec\x06\n" +
 	"\aCommand\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x15\n" +
 	"\x06now_ms\x18\x02 \x01(\x03R\x05nowMs\x12$\n" +
@@ -1397,20 +1422,22 @@ const file_internal_metapb_command_proto_rawDesc = "" +
 	"\x04trim\x18\x12 \x01(\v2\x10.virga.meta.TrimH\x00R\x04trim\x12B\n" +
 	"\x0eset_properties\x18\x13 \x01(\v2\x19.virga.meta.SetPropertiesH\x00R\rsetProperties\x12K\n" +
 	"\x11reserve_producers\x18\x14 \x01(\v2\x1c.virga.meta.ReserveProducersH\x00R\x10reserveProducers\x12<\n" +
-	"\fgroup_change\x18\x15 \x01(\v2\x17.virga.meta.GroupChangeH\x00R\vgroupChangeB\x06\n" +
+	"\fgroup_change\x18\x15 \x01(\v2\x17.virga.meta.GroupChangeH\x00R\vgroupChange\x12)\n" +
+	"\x05chore\x18\x1e \x01(\v2\x11.virga.meta.ChoreH\x00R\x05choreB\x06\n" +
 	"\x04body\"f\n" +
 	"\x04Turn\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\x04R\x05lease\x12\x12\n" +
 	"\x04lane\x18\x02 \x01(\rR\x04lane\x12\x16\n" +
 	"\x06number\x18\x03 \x01(\x04R\x06number\x12\x1c\n" +
-	"\tconfirmed\x18\x04 \x01(\x04R\tconfirmed\"\xd3\x01\n" +
+	"\tconfirmed\x18\x04 \x01(\x04R\tconfirmed\"\xf1\x01\n" +
 	"\x06Result\x12'\n" +
 	"\x05fault\x18\x01 \x01(\v2\x11.virga.meta.FaultR\x05fault\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\x12/\n" +
 	"\bverdicts\x18\x03 \x03(\v2\x13.virga.meta.VerdictR\bverdicts\x12\x14\n" +
 	"\x05lease\x18\x04 \x01(\x04R\x05lease\x12-\n" +
 	"\acluster\x18\x05 \x01(\v2\x13.virga.meta.ClusterR\acluster\x12\x14\n" +
-	"\x05first\x18\x06 \x01(\x03R\x05first\"5\n" +
+	"\x05first\x18\x06 \x01(\x03R\x05first\x12\x1c\n" +
+	"\tconflicts\x18\x1e \x03(\x05R\tconflicts\"5\n" +
 	"\x05Fault\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\rR\x04kind\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"9\n" +
@@ -1508,11 +1535,12 @@ var file_internal_metapb_command_proto_goTypes = []any{
 	(*SetProperties)(nil),    // 17: virga.meta.SetProperties
 	(*ReserveProducers)(nil), // 18: virga.meta.ReserveProducers
 	(*GroupChange)(nil),      // 19: virga.meta.GroupChange
-	(*Cluster)(nil),          // 20: virga.meta.Cluster
-	(*Block)(nil),            // 21: virga.meta.Block
-	(*Gateway)(nil),          // 22: virga.meta.Gateway
-	(*Topic)(nil),            // 23: virga.meta.Topic
-	(*Properties)(nil),       // 24: virga.meta.Properties
+	(*Chore)(nil),            // 20: virga.meta.Chore
+	(*Cluster)(nil),          // 21: virga.meta.Cluster
+	(*Block)(nil),            // 22: virga.meta.Block
+	(*Gateway)(nil),          // 23: virga.meta.Gateway
+	(*Topic)(nil),            // 24: virga.meta.Topic
+	(*Properties)(nil),       // 25: virga.meta.Properties
 }
 var file_internal_metapb_command_proto_depIdxs = []int32{
 	1,  // 0: virga.meta.Command.turn:type_name -> virga.meta.Turn
@@ -1528,23 +1556,24 @@ var file_internal_metapb_command_proto_depIdxs = []int32{
 	17, // 10: virga.meta.Command.set_properties:type_name -> virga.meta.SetProperties
 	18, // 11: virga.meta.Command.reserve_producers:type_name -> virga.meta.ReserveProducers
 	19, // 12: virga.meta.Command.group_change:type_name -> virga.meta.GroupChange
-	3,  // 13: virga.meta.Result.fault:type_name -> virga.meta.Fault
-	8,  // 14: virga.meta.Result.verdicts:type_name -> virga.meta.Verdict
-	20, // 15: virga.meta.Result.cluster:type_name -> virga.meta.Cluster
-	6,  // 16: virga.meta.Commit.partitions:type_name -> virga.meta.CommitPartition
-	4,  // 17: virga.meta.CommitPartition.id:type_name -> virga.meta.PartitionID
-	21, // 18: virga.meta.CommitPartition.blocks:type_name -> virga.meta.Block
-	7,  // 19: virga.meta.CommitPartition.batches:type_name -> virga.meta.CommitBatch
-	22, // 20: virga.meta.OpenLease.gateway:type_name -> virga.meta.Gateway
-	23, // 21: virga.meta.CreateTopic.topic:type_name -> virga.meta.Topic
-	23, // 22: virga.meta.UpdateTopic.topic:type_name -> virga.meta.Topic
-	4,  // 23: virga.meta.Trim.id:type_name -> virga.meta.PartitionID
-	24, // 24: virga.meta.SetProperties.properties:type_name -> virga.meta.Properties
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	20, // 13: virga.meta.Command.chore:type_name -> virga.meta.Chore
+	3,  // 14: virga.meta.Result.fault:type_name -> virga.meta.Fault
+	8,  // 15: virga.meta.Result.verdicts:type_name -> virga.meta.Verdict
+	21, // 16: virga.meta.Result.cluster:type_name -> virga.meta.Cluster
+	6,  // 17: virga.meta.Commit.partitions:type_name -> virga.meta.CommitPartition
+	4,  // 18: virga.meta.CommitPartition.id:type_name -> virga.meta.PartitionID
+	22, // 19: virga.meta.CommitPartition.blocks:type_name -> virga.meta.Block
+	7,  // 20: virga.meta.CommitPartition.batches:type_name -> virga.meta.CommitBatch
+	23, // 21: virga.meta.OpenLease.gateway:type_name -> virga.meta.Gateway
+	24, // 22: virga.meta.CreateTopic.topic:type_name -> virga.meta.Topic
+	24, // 23: virga.meta.UpdateTopic.topic:type_name -> virga.meta.Topic
+	4,  // 24: virga.meta.Trim.id:type_name -> virga.meta.PartitionID
+	25, // 25: virga.meta.SetProperties.properties:type_name -> virga.meta.Properties
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_internal_metapb_command_proto_init() }
@@ -1552,6 +1581,7 @@ func file_internal_metapb_command_proto_init() {
 	if File_internal_metapb_command_proto != nil {
 		return
 	}
+	file_internal_metapb_chore_proto_init()
 	file_internal_metapb_group_proto_init()
 	file_internal_metapb_rows_proto_init()
 	file_internal_metapb_command_proto_msgTypes[0].OneofWrappers = []any{
@@ -1567,6 +1597,7 @@ func file_internal_metapb_command_proto_init() {
 		(*Command_SetProperties)(nil),
 		(*Command_ReserveProducers)(nil),
 		(*Command_GroupChange)(nil),
+		(*Command_Chore)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

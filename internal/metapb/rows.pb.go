@@ -277,9 +277,13 @@ func (x *Topic) GetRevision() uint64 {
 
 // DeletedTopic stands for partitions whose rows and bytes are not yet gone.
 type DeletedTopic struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Topic         *Topic                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
-	DeletedMs     int64                  `protobuf:"varint,2,opt,name=deleted_ms,json=deletedMs,proto3" json:"deleted_ms,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Topic     *Topic                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	DeletedMs int64                  `protobuf:"varint,2,opt,name=deleted_ms,json=deletedMs,proto3" json:"deleted_ms,omitempty"`
+	// Once set, the topic cannot come back, and no row may be added to it.
+	Purging bool `protobuf:"varint,3,opt,name=purging,proto3" json:"purging,omitempty"`
+	// The purge has dropped every row before this key.
+	PurgedTo      []byte `protobuf:"bytes,4,opt,name=purged_to,json=purgedTo,proto3" json:"purged_to,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -328,6 +332,20 @@ func (x *DeletedTopic) GetDeletedMs() int64 {
 	return 0
 }
 
+func (x *DeletedTopic) GetPurging() bool {
+	if x != nil {
+		return x.Purging
+	}
+	return false
+}
+
+func (x *DeletedTopic) GetPurgedTo() []byte {
+	if x != nil {
+		return x.PurgedTo
+	}
+	return nil
+}
+
 // Bounds is a partition's own row. A partition without one is empty.
 type Bounds struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -335,6 +353,8 @@ type Bounds struct {
 	End   int64                  `protobuf:"varint,2,opt,name=end,proto3" json:"end,omitempty"`
 	// The bytes of batches in its extents.
 	Bytes int64 `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// No row is left of what lay below this offset. It trails start.
+	Dropped int64 `protobuf:"varint,4,opt,name=dropped,proto3" json:"dropped,omitempty"`
 	// How many open transactions have records here, and the first such record.
 	OpenTransactions int32 `protobuf:"varint,10,opt,name=open_transactions,json=openTransactions,proto3" json:"open_transactions,omitempty"`
 	FirstOpen        int64 `protobuf:"varint,11,opt,name=first_open,json=firstOpen,proto3" json:"first_open,omitempty"`
@@ -397,6 +417,13 @@ func (x *Bounds) GetBytes() int64 {
 	return 0
 }
 
+func (x *Bounds) GetDropped() int64 {
+	if x != nil {
+		return x.Dropped
+	}
+	return 0
+}
+
 func (x *Bounds) GetOpenTransactions() int32 {
 	if x != nil {
 		return x.OpenTransactions
@@ -437,6 +464,8 @@ type Extent struct {
 	Index       uint64  `protobuf:"varint,5,opt,name=index,proto3" json:"index,omitempty"`
 	LeaderEpoch int32   `protobuf:"varint,6,opt,name=leader_epoch,json=leaderEpoch,proto3" json:"leader_epoch,omitempty"`
 	Spans       []*Span `protobuf:"bytes,7,rep,name=spans,proto3" json:"spans,omitempty"`
+	// When its last batch was committed, by the cluster's clock.
+	WrittenMs int64 `protobuf:"varint,8,opt,name=written_ms,json=writtenMs,proto3" json:"written_ms,omitempty"`
 	// If set, the extent has no segment, and one span of one offset with no block.
 	Marker        *Marker `protobuf:"bytes,15,opt,name=marker,proto3" json:"marker,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -520,6 +549,13 @@ func (x *Extent) GetSpans() []*Span {
 		return x.Spans
 	}
 	return nil
+}
+
+func (x *Extent) GetWrittenMs() int64 {
+	if x != nil {
+		return x.WrittenMs
+	}
+	return 0
 }
 
 func (x *Extent) GetMarker() *Marker {
@@ -802,12 +838,25 @@ func (x *Block) GetChecksum() uint32 {
 
 // Segment counts what still refers to a committed segment.
 type Segment struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Bytes         int64                  `protobuf:"varint,1,opt,name=bytes,proto3" json:"bytes,omitempty"`
-	Merged        bool                   `protobuf:"varint,2,opt,name=merged,proto3" json:"merged,omitempty"`
-	CommittedMs   int64                  `protobuf:"varint,3,opt,name=committed_ms,json=committedMs,proto3" json:"committed_ms,omitempty"`
-	Extents       int32                  `protobuf:"varint,4,opt,name=extents,proto3" json:"extents,omitempty"`
-	LiveBytes     int64                  `protobuf:"varint,5,opt,name=live_bytes,json=liveBytes,proto3" json:"live_bytes,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Bytes       int64                  `protobuf:"varint,1,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Merged      bool                   `protobuf:"varint,2,opt,name=merged,proto3" json:"merged,omitempty"`
+	CommittedMs int64                  `protobuf:"varint,3,opt,name=committed_ms,json=committedMs,proto3" json:"committed_ms,omitempty"`
+	Extents     int32                  `protobuf:"varint,4,opt,name=extents,proto3" json:"extents,omitempty"`
+	LiveBytes   int64                  `protobuf:"varint,5,opt,name=live_bytes,json=liveBytes,proto3" json:"live_bytes,omitempty"`
+	// How often its records have been merged, up to 2.
+	Level uint32 `protobuf:"varint,6,opt,name=level,proto3" json:"level,omitempty"`
+	// The index of the command that made the row.
+	Index uint64 `protobuf:"varint,7,opt,name=index,proto3" json:"index,omitempty"`
+	// These are for a merged segment. The highest timestamp of its records.
+	NewestMs int64 `protobuf:"varint,8,opt,name=newest_ms,json=newestMs,proto3" json:"newest_ms,omitempty"`
+	// How many of its extents no swap has yet brought into the index.
+	Awaited int32 `protobuf:"varint,9,opt,name=awaited,proto3" json:"awaited,omitempty"`
+	// Since when it counts as holding removed records, or zero.
+	WastedMs int64 `protobuf:"varint,10,opt,name=wasted_ms,json=wastedMs,proto3" json:"wasted_ms,omitempty"`
+	// The index of the command that freed it, or zero. Nothing can refer to it
+	// again, and the row stays only until the object is deleted.
+	Freed         uint64 `protobuf:"varint,11,opt,name=freed,proto3" json:"freed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -873,6 +922,48 @@ func (x *Segment) GetExtents() int32 {
 func (x *Segment) GetLiveBytes() int64 {
 	if x != nil {
 		return x.LiveBytes
+	}
+	return 0
+}
+
+func (x *Segment) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
+func (x *Segment) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Segment) GetNewestMs() int64 {
+	if x != nil {
+		return x.NewestMs
+	}
+	return 0
+}
+
+func (x *Segment) GetAwaited() int32 {
+	if x != nil {
+		return x.Awaited
+	}
+	return 0
+}
+
+func (x *Segment) GetWastedMs() int64 {
+	if x != nil {
+		return x.WastedMs
+	}
+	return 0
+}
+
+func (x *Segment) GetFreed() uint64 {
+	if x != nil {
+		return x.Freed
 	}
 	return 0
 }
@@ -1330,22 +1421,25 @@ const file_internal_metapb_rows_proto_rawDesc = "" +
 	"\brevision\x18\x06 \x01(\x04R\brevision\x1a<\n" +
 	"\x0eOverridesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"V\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8d\x01\n" +
 	"\fDeletedTopic\x12'\n" +
 	"\x05topic\x18\x01 \x01(\v2\x11.virga.meta.TopicR\x05topic\x12\x1d\n" +
 	"\n" +
-	"deleted_ms\x18\x02 \x01(\x03R\tdeletedMs\"\xd6\x01\n" +
+	"deleted_ms\x18\x02 \x01(\x03R\tdeletedMs\x12\x18\n" +
+	"\apurging\x18\x03 \x01(\bR\apurging\x12\x1b\n" +
+	"\tpurged_to\x18\x04 \x01(\fR\bpurgedTo\"\xf0\x01\n" +
 	"\x06Bounds\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\x03R\x05start\x12\x10\n" +
 	"\x03end\x18\x02 \x01(\x03R\x03end\x12\x14\n" +
-	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\x12+\n" +
+	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\x12\x18\n" +
+	"\adropped\x18\x04 \x01(\x03R\adropped\x12+\n" +
 	"\x11open_transactions\x18\n" +
 	" \x01(\x05R\x10openTransactions\x12\x1d\n" +
 	"\n" +
 	"first_open\x18\v \x01(\x03R\tfirstOpen\x12\x1d\n" +
 	"\n" +
 	"aborts_end\x18\f \x01(\x03R\tabortsEnd\x12#\n" +
-	"\rabort_classes\x18\r \x01(\rR\fabortClasses\"\x80\x02\n" +
+	"\rabort_classes\x18\r \x01(\rR\fabortClasses\"\x9f\x02\n" +
 	"\x06Extent\x12\x12\n" +
 	"\x04base\x18\x01 \x01(\x03R\x04base\x12\x18\n" +
 	"\asegment\x18\x02 \x01(\fR\asegment\x12#\n" +
@@ -1353,7 +1447,9 @@ const file_internal_metapb_rows_proto_rawDesc = "" +
 	"\x06merged\x18\x04 \x01(\bR\x06merged\x12\x14\n" +
 	"\x05index\x18\x05 \x01(\x04R\x05index\x12!\n" +
 	"\fleader_epoch\x18\x06 \x01(\x05R\vleaderEpoch\x12&\n" +
-	"\x05spans\x18\a \x03(\v2\x10.virga.meta.SpanR\x05spans\x12*\n" +
+	"\x05spans\x18\a \x03(\v2\x10.virga.meta.SpanR\x05spans\x12\x1d\n" +
+	"\n" +
+	"written_ms\x18\b \x01(\x03R\twrittenMs\x12*\n" +
 	"\x06marker\x18\x0f \x01(\v2\x12.virga.meta.MarkerR\x06marker\"w\n" +
 	"\x06Marker\x12\x1a\n" +
 	"\bproducer\x18\x01 \x01(\x03R\bproducer\x12\x14\n" +
@@ -1374,14 +1470,21 @@ const file_internal_metapb_rows_proto_rawDesc = "" +
 	"\x05Block\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x03R\bposition\x12\x16\n" +
 	"\x06length\x18\x02 \x01(\x05R\x06length\x12\x1a\n" +
-	"\bchecksum\x18\x03 \x01(\aR\bchecksum\"\x93\x01\n" +
+	"\bchecksum\x18\x03 \x01(\aR\bchecksum\"\xa9\x02\n" +
 	"\aSegment\x12\x14\n" +
 	"\x05bytes\x18\x01 \x01(\x03R\x05bytes\x12\x16\n" +
 	"\x06merged\x18\x02 \x01(\bR\x06merged\x12!\n" +
 	"\fcommitted_ms\x18\x03 \x01(\x03R\vcommittedMs\x12\x18\n" +
 	"\aextents\x18\x04 \x01(\x05R\aextents\x12\x1d\n" +
 	"\n" +
-	"live_bytes\x18\x05 \x01(\x03R\tliveBytes\"\xef\x01\n" +
+	"live_bytes\x18\x05 \x01(\x03R\tliveBytes\x12\x14\n" +
+	"\x05level\x18\x06 \x01(\rR\x05level\x12\x14\n" +
+	"\x05index\x18\a \x01(\x04R\x05index\x12\x1b\n" +
+	"\tnewest_ms\x18\b \x01(\x03R\bnewestMs\x12\x18\n" +
+	"\aawaited\x18\t \x01(\x05R\aawaited\x12\x1b\n" +
+	"\twasted_ms\x18\n" +
+	" \x01(\x03R\bwastedMs\x12\x14\n" +
+	"\x05freed\x18\v \x01(\x04R\x05freed\"\xef\x01\n" +
 	"\bProducer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x05R\x05epoch\x12/\n" +

@@ -33,6 +33,7 @@ type Request struct {
 	//	*Request_Forward
 	//	*Request_ListMembers
 	//	*Request_RemoveMember
+	//	*Request_Job
 	Body          isRequest_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -129,6 +130,15 @@ func (x *Request) GetRemoveMember() *RemoveMember {
 	return nil
 }
 
+func (x *Request) GetJob() *JobRequest {
+	if x != nil {
+		if x, ok := x.Body.(*Request_Job); ok {
+			return x.Job
+		}
+	}
+	return nil
+}
+
 type isRequest_Body interface {
 	isRequest_Body()
 }
@@ -157,6 +167,10 @@ type Request_RemoveMember struct {
 	RemoveMember *RemoveMember `protobuf:"bytes,6,opt,name=remove_member,json=removeMember,proto3,oneof"`
 }
 
+type Request_Job struct {
+	Job *JobRequest `protobuf:"bytes,30,opt,name=job,proto3,oneof"`
+}
+
 func (*Request_Propose) isRequest_Body() {}
 
 func (*Request_Query) isRequest_Body() {}
@@ -169,6 +183,8 @@ func (*Request_ListMembers) isRequest_Body() {}
 
 func (*Request_RemoveMember) isRequest_Body() {}
 
+func (*Request_Job) isRequest_Body() {}
+
 type Reply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Set by a node that does not lead. It did nothing.
@@ -180,6 +196,7 @@ type Reply struct {
 	// The encoded Kafka response to a Forward.
 	Response      []byte    `protobuf:"bytes,6,opt,name=response,proto3" json:"response,omitempty"`
 	Members       []*Member `protobuf:"bytes,7,rep,name=members,proto3" json:"members,omitempty"`
+	Job           *JobReply `protobuf:"bytes,30,opt,name=job,proto3" json:"job,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -259,6 +276,13 @@ func (x *Reply) GetResponse() []byte {
 func (x *Reply) GetMembers() []*Member {
 	if x != nil {
 		return x.Members
+	}
+	return nil
+}
+
+func (x *Reply) GetJob() *JobReply {
+	if x != nil {
+		return x.Job
 	}
 	return nil
 }
@@ -925,15 +949,16 @@ var File_internal_metapb_service_proto protoreflect.FileDescriptor
 const file_internal_metapb_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1dinternal/metapb/service.proto\x12\n" +
-	"virga.meta\x1a\x1dinternal/metapb/command.proto\x1a\x1binternal/metapb/query.proto\x1a\x1ainternal/metapb/rows.proto\"\xcc\x02\n" +
+	"virga.meta\x1a\x1dinternal/metapb/command.proto\x1a\x19internal/metapb/job.proto\x1a\x1binternal/metapb/query.proto\x1a\x1ainternal/metapb/rows.proto\"\xf8\x02\n" +
 	"\aRequest\x120\n" +
 	"\apropose\x18\x01 \x01(\v2\x14.virga.meta.ProposalH\x00R\apropose\x12)\n" +
 	"\x05query\x18\x02 \x01(\v2\x11.virga.meta.QueryH\x00R\x05query\x12,\n" +
 	"\x06follow\x18\x03 \x01(\v2\x12.virga.meta.FollowH\x00R\x06follow\x12/\n" +
 	"\aforward\x18\x04 \x01(\v2\x13.virga.meta.ForwardH\x00R\aforward\x12<\n" +
 	"\flist_members\x18\x05 \x01(\v2\x17.virga.meta.ListMembersH\x00R\vlistMembers\x12?\n" +
-	"\rremove_member\x18\x06 \x01(\v2\x18.virga.meta.RemoveMemberH\x00R\fremoveMemberB\x06\n" +
-	"\x04body\"\xac\x02\n" +
+	"\rremove_member\x18\x06 \x01(\v2\x18.virga.meta.RemoveMemberH\x00R\fremoveMember\x12*\n" +
+	"\x03job\x18\x1e \x01(\v2\x16.virga.meta.JobRequestH\x00R\x03jobB\x06\n" +
+	"\x04body\"\xd4\x02\n" +
 	"\x05Reply\x120\n" +
 	"\bredirect\x18\x01 \x01(\v2\x14.virga.meta.RedirectR\bredirect\x12'\n" +
 	"\x05fault\x18\x02 \x01(\v2\x11.virga.meta.FaultR\x05fault\x12,\n" +
@@ -941,7 +966,8 @@ const file_internal_metapb_service_proto_rawDesc = "" +
 	"\x06answer\x18\x04 \x01(\v2\x12.virga.meta.AnswerR\x06answer\x12$\n" +
 	"\x04news\x18\x05 \x01(\v2\x10.virga.meta.NewsR\x04news\x12\x1a\n" +
 	"\bresponse\x18\x06 \x01(\fR\bresponse\x12,\n" +
-	"\amembers\x18\a \x03(\v2\x12.virga.meta.MemberR\amembers\"\"\n" +
+	"\amembers\x18\a \x03(\v2\x12.virga.meta.MemberR\amembers\x12&\n" +
+	"\x03job\x18\x1e \x01(\v2\x14.virga.meta.JobReplyR\x03job\"\"\n" +
 	"\bRedirect\x12\x16\n" +
 	"\x06leader\x18\x01 \x01(\tR\x06leader\";\n" +
 	"\bProposal\x12/\n" +
@@ -1022,14 +1048,16 @@ var file_internal_metapb_service_proto_goTypes = []any{
 	(*Member)(nil),          // 12: virga.meta.Member
 	nil,                     // 13: virga.meta.News.LoadsEntry
 	(*Query)(nil),           // 14: virga.meta.Query
-	(*Fault)(nil),           // 15: virga.meta.Fault
-	(*Result)(nil),          // 16: virga.meta.Result
-	(*Answer)(nil),          // 17: virga.meta.Answer
-	(*Command)(nil),         // 18: virga.meta.Command
-	(*FeedID)(nil),          // 19: virga.meta.FeedID
-	(*PartitionID)(nil),     // 20: virga.meta.PartitionID
-	(*Bounds)(nil),          // 21: virga.meta.Bounds
-	(*Extent)(nil),          // 22: virga.meta.Extent
+	(*JobRequest)(nil),      // 15: virga.meta.JobRequest
+	(*Fault)(nil),           // 16: virga.meta.Fault
+	(*Result)(nil),          // 17: virga.meta.Result
+	(*Answer)(nil),          // 18: virga.meta.Answer
+	(*JobReply)(nil),        // 19: virga.meta.JobReply
+	(*Command)(nil),         // 20: virga.meta.Command
+	(*FeedID)(nil),          // 21: virga.meta.FeedID
+	(*PartitionID)(nil),     // 22: virga.meta.PartitionID
+	(*Bounds)(nil),          // 23: virga.meta.Bounds
+	(*Extent)(nil),          // 24: virga.meta.Extent
 }
 var file_internal_metapb_service_proto_depIdxs = []int32{
 	3,  // 0: virga.meta.Request.propose:type_name -> virga.meta.Proposal
@@ -1038,30 +1066,32 @@ var file_internal_metapb_service_proto_depIdxs = []int32{
 	9,  // 3: virga.meta.Request.forward:type_name -> virga.meta.Forward
 	10, // 4: virga.meta.Request.list_members:type_name -> virga.meta.ListMembers
 	11, // 5: virga.meta.Request.remove_member:type_name -> virga.meta.RemoveMember
-	2,  // 6: virga.meta.Reply.redirect:type_name -> virga.meta.Redirect
-	15, // 7: virga.meta.Reply.fault:type_name -> virga.meta.Fault
-	16, // 8: virga.meta.Reply.results:type_name -> virga.meta.Result
-	17, // 9: virga.meta.Reply.answer:type_name -> virga.meta.Answer
-	6,  // 10: virga.meta.Reply.news:type_name -> virga.meta.News
-	12, // 11: virga.meta.Reply.members:type_name -> virga.meta.Member
-	18, // 12: virga.meta.Proposal.commands:type_name -> virga.meta.Command
-	19, // 13: virga.meta.Follow.feed:type_name -> virga.meta.FeedID
-	5,  // 14: virga.meta.Follow.load:type_name -> virga.meta.Load
-	19, // 15: virga.meta.News.feed:type_name -> virga.meta.FeedID
-	7,  // 16: virga.meta.News.changes:type_name -> virga.meta.Changes
-	13, // 17: virga.meta.News.loads:type_name -> virga.meta.News.LoadsEntry
-	8,  // 18: virga.meta.Changes.partitions:type_name -> virga.meta.PartitionChange
-	20, // 19: virga.meta.PartitionChange.id:type_name -> virga.meta.PartitionID
-	21, // 20: virga.meta.PartitionChange.bounds:type_name -> virga.meta.Bounds
-	22, // 21: virga.meta.PartitionChange.extents:type_name -> virga.meta.Extent
-	5,  // 22: virga.meta.News.LoadsEntry.value:type_name -> virga.meta.Load
-	0,  // 23: virga.meta.Metadata.Call:input_type -> virga.meta.Request
-	1,  // 24: virga.meta.Metadata.Call:output_type -> virga.meta.Reply
-	24, // [24:25] is the sub-list for method output_type
-	23, // [23:24] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	15, // 6: virga.meta.Request.job:type_name -> virga.meta.JobRequest
+	2,  // 7: virga.meta.Reply.redirect:type_name -> virga.meta.Redirect
+	16, // 8: virga.meta.Reply.fault:type_name -> virga.meta.Fault
+	17, // 9: virga.meta.Reply.results:type_name -> virga.meta.Result
+	18, // 10: virga.meta.Reply.answer:type_name -> virga.meta.Answer
+	6,  // 11: virga.meta.Reply.news:type_name -> virga.meta.News
+	12, // 12: virga.meta.Reply.members:type_name -> virga.meta.Member
+	19, // 13: virga.meta.Reply.job:type_name -> virga.meta.JobReply
+	20, // 14: virga.meta.Proposal.commands:type_name -> virga.meta.Command
+	21, // 15: virga.meta.Follow.feed:type_name -> virga.meta.FeedID
+	5,  // 16: virga.meta.Follow.load:type_name -> virga.meta.Load
+	21, // 17: virga.meta.News.feed:type_name -> virga.meta.FeedID
+	7,  // 18: virga.meta.News.changes:type_name -> virga.meta.Changes
+	13, // 19: virga.meta.News.loads:type_name -> virga.meta.News.LoadsEntry
+	8,  // 20: virga.meta.Changes.partitions:type_name -> virga.meta.PartitionChange
+	22, // 21: virga.meta.PartitionChange.id:type_name -> virga.meta.PartitionID
+	23, // 22: virga.meta.PartitionChange.bounds:type_name -> virga.meta.Bounds
+	24, // 23: virga.meta.PartitionChange.extents:type_name -> virga.meta.Extent
+	5,  // 24: virga.meta.News.LoadsEntry.value:type_name -> virga.meta.Load
+	0,  // 25: virga.meta.Metadata.Call:input_type -> virga.meta.Request
+	1,  // 26: virga.meta.Metadata.Call:output_type -> virga.meta.Reply
+	26, // [26:27] is the sub-list for method output_type
+	25, // [25:26] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_internal_metapb_service_proto_init() }
@@ -1070,6 +1100,7 @@ func file_internal_metapb_service_proto_init() {
 		return
 	}
 	file_internal_metapb_command_proto_init()
+	file_internal_metapb_job_proto_init()
 	file_internal_metapb_query_proto_init()
 	file_internal_metapb_rows_proto_init()
 	file_internal_metapb_service_proto_msgTypes[0].OneofWrappers = []any{
@@ -1079,6 +1110,7 @@ func file_internal_metapb_service_proto_init() {
 		(*Request_Forward)(nil),
 		(*Request_ListMembers)(nil),
 		(*Request_RemoveMember)(nil),
+		(*Request_Job)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
