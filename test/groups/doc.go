@@ -1,0 +1,2 @@
+// Package groups tests consumer groups end to end, with real clients.
+package groups
