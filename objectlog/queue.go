@@ -29,10 +29,12 @@ type queue struct {
 	inLane int
 	// held is in the order of arrival.
 	held []*entry
-	// since is when the present gap was first seen.
+	// since is when the present gap was first seen, if there is one.
 	since    time.Time
 	retrying bool
 }
+
+func (q *queue) gap() bool { return !q.since.IsZero() }
 
 // enqueue puts a new entry in the buffer, or behind those that are held.
 func (l *lane) enqueue(e *entry) {
@@ -48,7 +50,7 @@ func (l *lane) enqueue(e *entry) {
 		q = &queue{}
 		s.queues[e.partition] = q
 	}
-	if len(q.held) > 0 {
+	if len(q.held) > 0 || q.gap() {
 		q.held = append(q.held, e)
 		return
 	}
@@ -63,7 +65,7 @@ func (l *lane) judge(e *entry, v *metapb.Verdict) {
 	switch kind := fault.Kind(v.GetRefusal()); {
 	case kind == fault.EarlySequence:
 		q.held = slices.Insert(q.held, before, e)
-		if q.since.IsZero() {
+		if !q.gap() {
 			q.since = time.Now()
 		}
 	case kind != 0:
@@ -104,26 +106,27 @@ func (l *lane) leave(e *entry) {
 	case q.inLane > 0 || q.retrying:
 	case len(q.held) == 0:
 		delete(s.queues, p)
+	case !q.gap():
+		l.release(s, p, q)
 	default:
 		q.retrying = true
-		if q.since.IsZero() {
-			q.since = time.Now()
-		}
 		waited := time.Since(q.since)
-		l.after(min(max(waited, firstRetryPause), sequencePatience-waited), func() { l.retry(s, p, q) })
+		l.after(min(max(waited, firstRetryPause), sequencePatience-waited), func() {
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			l.release(s, p, q)
+		})
 	}
 }
 
-// retry sends a queue's held entries through the lane again.
-func (l *lane) retry(s *Stream, p ids.Partition, q *queue) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+// release sends a queue's held entries through the lane.
+func (l *lane) release(s *Stream, p ids.Partition, q *queue) {
 	for _, e := range q.held {
 		if s.broken || l.stopped {
 			e.fail(errBehindFailure)
 			continue
 		}
-		e.lastTry = time.Since(q.since) >= sequencePatience
+		e.lastTry = q.gap() && time.Since(q.since) >= sequencePatience
 		q.inLane++
 		l.buffer.add(e)
 	}
