@@ -1,0 +1,73 @@
+package objectlog_test
+
+import (
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/internal/batchtest"
+	"virga/internal/bucket"
+	"virga/internal/bucket/buckettest"
+	"virga/internal/ids"
+	"virga/internal/node"
+	"virga/internal/node/nodetest"
+	"virga/internal/simnet"
+)
+
+const (
+	topic         = "t"
+	flushInterval = 250 * time.Millisecond
+)
+
+// remote is a node under fake time whose bucket charges by the request.
+type remote struct {
+	*nodetest.Node
+	t    *testing.T
+	conn *nodetest.Conn
+	puts atomic.Int32
+	// onPut decides what happens to the nth PUT of a segment, from 1.
+	onPut func(n int32, key string) buckettest.Fault
+}
+
+func simulate(t *testing.T, test func(*testing.T, *remote), options ...nodetest.Option) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		r := &remote{t: t, onPut: func(int32, string) buckettest.Fault { return buckettest.Fault{} }}
+		decide := func(c buckettest.Call) buckettest.Fault {
+			if c.Verb != bucket.VerbPut || !strings.HasPrefix(c.Key, ids.SegmentPrefix) {
+				return buckettest.Fault{}
+			}
+			return r.onPut(r.puts.Add(1), c.Key)
+		}
+		r.Node = nodetest.StartOn(t, simnet.New().Host("node"), "node:9092", append([]nodetest.Option{func(c *node.Config) {
+			c.Bucket, c.FlushInterval = buckettest.NewFaulty(c.Bucket, decide), flushInterval
+		}}, options...)...)
+		r.conn = r.Dial()
+		r.conn.Topic(topic)
+		test(t, r)
+	})
+}
+
+func send(c *nodetest.Conn, b batchtest.Batch) { c.Send(nodetest.ProduceRequest(topic, 0, b.Bytes())) }
+
+// expect reads one reply to a Produce, which must have the error or else the offset.
+func (r *remote) expect(c *nodetest.Conn, offset int64, want *kerr.Error) {
+	r.t.Helper()
+	reply := nodetest.Receive[*kmsg.ProduceResponse](c).Topics[0].Partitions[0]
+	if got := kerr.TypedErrorForCode(reply.ErrorCode); got != want || reply.BaseOffset != offset {
+		r.t.Fatalf("got offset %d and error %v, want %d and %v", reply.BaseOffset, got, offset, want)
+	}
+}
+
+func (r *remote) expectLog(want ...string) {
+	r.t.Helper()
+	if got := r.Dial().Values(topic, 0); !slices.Equal(got, want) {
+		r.t.Fatalf("the log holds %q, want %q", got, want)
+	}
+}

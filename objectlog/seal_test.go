@@ -1,0 +1,127 @@
+package objectlog_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/internal/batchtest"
+	"virga/internal/bucket/buckettest"
+	"virga/internal/node"
+	"virga/internal/node/nodetest"
+)
+
+// The times in these tests are fake, and so exact.
+
+func TestAnIdleGatewayWritesAtOnceAndABusyOneByTheInterval(t *testing.T) {
+	simulate(t, func(t *testing.T, r *remote) {
+		start := time.Now()
+		for i := range 3 {
+			send(r.conn, batchtest.Of("x"))
+			r.expect(r.conn, int64(i), nil)
+			if got, want := time.Since(start), time.Duration(i)*flushInterval; got != want {
+				t.Errorf("write %d was acknowledged after %s, want %s", i, got, want)
+			}
+		}
+	})
+}
+
+func TestAFreeBucketDoesNotWait(t *testing.T) {
+	simulate(t, func(t *testing.T, r *remote) {
+		start := time.Now()
+		for i := range 3 {
+			send(r.conn, batchtest.Of("x"))
+			r.expect(r.conn, int64(i), nil)
+		}
+		if took := time.Since(start); took != 0 {
+			t.Errorf("three writes took %s", took)
+		}
+	}, func(c *node.Config) { c.FlushInterval = 0 })
+}
+
+func TestFiftyPipelinedRequestsShareTwoPuts(t *testing.T) {
+	simulate(t, func(t *testing.T, r *remote) {
+		for range 50 {
+			send(r.conn, batchtest.Of("x"))
+		}
+		for i := range 50 {
+			r.expect(r.conn, int64(i), nil)
+		}
+		if puts := r.puts.Load(); puts > 2 {
+			t.Errorf("%d PUTs", puts)
+		}
+	})
+}
+
+func TestAStalledProducerAtMostDoublesTheRate(t *testing.T) {
+	simulate(t, func(t *testing.T, r *remote) {
+		send(r.conn, batchtest.Of("x"))
+		r.expect(r.conn, 0, nil)
+		start := time.Now()
+		const rounds = 4
+		for round := range int64(rounds) {
+			for range 5 {
+				send(r.conn, batchtest.Of("x"))
+			}
+			for i := range int64(5) {
+				r.expect(r.conn, 1+5*round+i, nil)
+			}
+		}
+		if took, puts := time.Since(start), r.puts.Load(); took != rounds*flushInterval/2 || puts != 1+rounds {
+			t.Errorf("%d rounds took %s and %d PUTs in all", rounds, took, puts)
+		}
+	})
+}
+
+func TestFullSegmentsUploadInParallelAndCommitInOrder(t *testing.T) {
+	simulate(t, func(t *testing.T, r *remote) {
+		// Each upload ends before the one ahead of it.
+		r.onPut = func(n int32, _ string) buckettest.Fault {
+			return buckettest.Fault{Delay: time.Duration(10-n) * 10 * time.Millisecond}
+		}
+		const batches = 1 + 3*9 // one for the idle gateway, and nine fill a segment
+		start, value := time.Now(), strings.Repeat("v", 1_000_000)
+		for range batches {
+			send(r.conn, batchtest.Of(value))
+		}
+		for i := range int64(batches) {
+			r.expect(r.conn, i, nil)
+		}
+		if took, puts := time.Since(start), r.puts.Load(); took != 90*time.Millisecond || puts != 4 {
+			t.Errorf("took %s and %d PUTs, want the slowest upload's 90ms and 4", took, puts)
+		}
+	})
+}
+
+func TestASlowUploadIsHedged(t *testing.T) {
+	simulate(t, func(t *testing.T, r *remote) {
+		r.onPut = func(n int32, _ string) buckettest.Fault { return buckettest.Fault{Hang: n == 1} }
+		start := time.Now()
+		send(r.conn, batchtest.Of("a"))
+		r.expect(r.conn, 0, nil)
+		if took := time.Since(start); took > time.Second || r.Metric("virga_log_hedged_uploads_total") != 1 {
+			t.Errorf("acknowledged after %s", took)
+		}
+	})
+}
+
+func TestStoppingFlushesAndAnswers(t *testing.T) {
+	simulate(t, func(t *testing.T, r *remote) {
+		send(r.conn, batchtest.Of("a"))
+		r.expect(r.conn, 0, nil)
+		send(r.conn, batchtest.Of("b"))
+		waiting, poll := r.Dial(), nodetest.FetchRequest(topic, 1, 0)
+		poll.MinBytes, poll.MaxWaitMillis = 1<<20, 600_000
+		waiting.Send(poll)
+		time.Sleep(time.Millisecond)
+
+		r.Restart()
+		r.expect(r.conn, 1, nil)
+		if code := nodetest.Receive[*kmsg.FetchResponse](waiting).Topics[0].Partitions[0].ErrorCode; code != 0 {
+			t.Errorf("the long poll got code %d", code)
+		}
+		r.expectLog("a", "b")
+	}, func(c *node.Config) { c.FlushInterval = time.Hour })
+}
