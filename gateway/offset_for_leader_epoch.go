@@ -9,6 +9,8 @@ import (
 	"virga/metadata"
 )
 
+const noLeaderEpoch = -1
+
 // offsetForLeaderEpoch tells a consumer where the epoch that it last read ends.
 // Gateways come and go within one epoch, so that is the end of the log.
 func offsetForLeaderEpoch(c *call, request *kmsg.OffsetForLeaderEpochRequest) kmsg.Response {
@@ -32,7 +34,8 @@ func offsetForLeaderEpoch(c *call, request *kmsg.OffsetForLeaderEpochRequest) km
 			}
 			replies[i].Default()
 			replies[i].Partition, replies[i].ErrorCode = p.Partition, readCode(err, true)
-			if err == nil && p.LeaderEpoch == int32(catalog.LeaderEpoch()) {
+			if err == nil && (p.LeaderEpoch == int32(catalog.LeaderEpoch()) || p.LeaderEpoch < noLeaderEpoch) {
+				replies[i].LeaderEpoch = p.LeaderEpoch
 				id := metapb.NewPartitionID(ids.Partition{Topic: catalog.Named(t.Topic).TopicID(), Index: p.Partition})
 				cursors, awaited = append(cursors, &metapb.Cursor{Id: id}), append(awaited, &replies[i])
 			}
@@ -43,11 +46,13 @@ func offsetForLeaderEpoch(c *call, request *kmsg.OffsetForLeaderEpochRequest) km
 	for i, reply := range awaited {
 		switch {
 		case err != nil:
-			reply.ErrorCode = readCode(err, true)
+			reply.ErrorCode, reply.LeaderEpoch = readCode(err, true), noLeaderEpoch
 		case locations[i].GetBounds() == nil:
-			reply.ErrorCode = kerr.UnknownTopicOrPartition.Code
+			reply.ErrorCode, reply.LeaderEpoch = kerr.UnknownTopicOrPartition.Code, noLeaderEpoch
+		case reply.LeaderEpoch < noLeaderEpoch: // before the first, so it ends where the log starts
+			reply.EndOffset = locations[i].GetBounds().GetStart()
 		default:
-			reply.LeaderEpoch, reply.EndOffset = int32(catalog.LeaderEpoch()), locations[i].GetBounds().GetEnd()
+			reply.EndOffset = locations[i].GetBounds().GetEnd()
 		}
 	}
 	return response

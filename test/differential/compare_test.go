@@ -105,7 +105,7 @@ func compare(kafka, virga *session) []finding {
 			return findings
 		}
 		for _, line := range diff("", k.reply, v.reply) {
-			text := fmt.Sprintf("%s %q %s", v.key.Name(), v.label, line)
+			text := fmt.Sprintf("%s %s", v, line)
 			findings = append(findings, finding{text, v.version, fmt.Sprintf("%.700s", v.request)})
 		}
 	}

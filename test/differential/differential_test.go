@@ -167,15 +167,15 @@ func (r *run) playRound(t *testing.T, sc scenario, round int) []finding {
 			versions[key] = min(span.min+int16(round), span.max)
 		}
 	}
-	kafka := newSession(r.kafka, r.virga, versions, r.seed, round)
-	virga := newSession(r.virga, r.virga, versions, r.seed, round)
+	kafka := newSession(r.kafka, versions, r.seed, round)
+	virga := newSession(r.virga, versions, r.seed, round)
 	var wg sync.WaitGroup
 	wg.Go(func() { kafka.run(sc.play) })
 	virga.run(sc.play)
 	wg.Wait()
 	if *transcript {
 		for _, step := range kafka.steps {
-			t.Logf("Kafka: %s v%d %q %s", step.key.Name(), step.version, step.label, step.reply)
+			t.Logf("Kafka: v%d %s %s", step.version, step, step.reply)
 		}
 	}
 

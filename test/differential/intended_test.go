@@ -44,6 +44,14 @@ var intended = []difference{
 			`CreateTopics "more replicas than brokers" .*\.(Configs\[.*\]: absent|NumPartitions: -1|ReplicationFactor: -1|TopicID: zero) => .*`),
 	},
 	{
+		name:   "No `__consumer_offsets`",
+		virga:  "Has no such topic, and refuses to create one.",
+		reason: "Groups' offsets live in the metadata tier. Lag comes from the group APIs and metrics.",
+		findings: findings(
+			`note "describing __consumer_offsets" : 0 => UNKNOWN_TOPIC_OR_PARTITION`,
+			`CreateTopics "the offsets topic" .*\.ErrorCode: TOPIC_ALREADY_EXISTS => INVALID_TOPIC_EXCEPTION`),
+	},
+	{
 		name:   "Own properties",
 		virga:  "Lists topic properties that Kafka lacks, such as `storage.mode`.",
 		reason: "Virga's settings go through Kafka's config APIs.",

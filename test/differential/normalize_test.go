@@ -64,7 +64,7 @@ var (
 	// An element of a list is known by the first of these that it has, because Kafka
 	// answers in the order of its hash tables. Other lists keep their order.
 	identities = []string{
-		"Partition", "Topic", "TopicID", "Group", "MemberID", "InstanceID", "Key", "ResourceName", "Name", "ProducerID", "ApiKey",
+		"Partition", "Topic", "TopicID", "Group", "TransactionalID", "MemberID", "InstanceID", "Key", "ResourceName", "Name", "ProducerID", "ApiKey",
 	}
 	ordered       = []string{"ConfigSynonyms", "AbortedTransactions"}
 	unpredictable = []string{"SessionID", "FinalizedFeaturesEpoch", "TotalBytes", "UsableBytes"}

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	mathrand "math/rand/v2"
 	"slices"
 	"strings"
@@ -18,7 +19,6 @@ import (
 // ids that this broker gave it, and what it asks is recorded without them.
 type session struct {
 	*normalizer
-	subject  *broker // Virga, whose versions both sides are sent
 	versions map[kmsg.Key]int16
 	rand     *mathrand.Rand
 
@@ -34,10 +34,20 @@ type step struct {
 	request, reply *node
 }
 
-func newSession(b, subject *broker, versions map[kmsg.Key]int16, seed uint64, round int) *session {
+// noteKey is the API of a step that is no request.
+const noteKey = -1
+
+func (s step) String() string {
+	if s.key == noteKey {
+		return fmt.Sprintf("note %q", s.label)
+	}
+	return fmt.Sprintf("%s %q", s.key.Name(), s.label)
+}
+
+func newSession(b *broker, versions map[kmsg.Key]int16, seed uint64, round int) *session {
 	return &session{
 		normalizer: newNormalizer(b, "diff-"+rand.Text()[:8]+"-"),
-		subject:    subject, versions: versions, conns: map[string]*conn{},
+		versions:   maps.Clone(versions), conns: map[string]*conn{},
 		rand: mathrand.New(mathrand.NewPCG(seed, uint64(round))),
 	}
 }
@@ -78,7 +88,7 @@ func (s *session) ask(label string, req kmsg.Request) kmsg.Response {
 func (s *session) list(label string, req kmsg.Request) {
 	s.ask(label, req)
 	for name, field := range s.steps[len(s.steps)-1].reply.children {
-		if slices.Contains([]string{"Topics", "Groups", "ConfigResources"}, name) {
+		if slices.Contains([]string{"Topics", "Groups", "ConfigResources", "TransactionStates"}, name) {
 			field.keep(func(key string) bool { return strings.HasPrefix(key, ownMark) })
 		}
 	}
@@ -95,7 +105,7 @@ func (s *session) call(req kmsg.Request) kmsg.Response {
 
 // note records something that the scenario worked out from replies.
 func (s *session) note(label string, value any) {
-	s.steps = append(s.steps, step{apiVersion{key: -1}, label, leaf("none"), leaf(fmt.Sprint(value))})
+	s.steps = append(s.steps, step{apiVersion{key: noteKey}, label, leaf("none"), leaf(fmt.Sprint(value))})
 }
 
 // await polls, unrecorded, for a state that comes in the background.
