@@ -72,7 +72,7 @@ func describePartitions(read topicsRead, view brokers, name string, first, limit
 	if err != nil {
 		return reply
 	}
-	reply.TopicID = topic.TopicID()
+	reply.TopicID, reply.IsInternal = topic.TopicID(), isInternal(topic)
 	placement := view.placement(topic)
 	for i := first; topic.Has(i) && i-first < limit; i++ {
 		replicas := placement.replicas(i)

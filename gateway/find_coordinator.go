@@ -4,7 +4,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"virga/internal/fault"
-	"virga/metadata"
 )
 
 const groupCoordinator = 0
@@ -18,8 +17,7 @@ func findCoordinator(c *call, request *kmsg.FindCoordinatorRequest) kmsg.Respons
 		found.ErrorCode, found.ErrorMessage = code(errNoTransactions), message(errNoTransactions)
 	} else {
 		// Without a catalog the answer is this gateway, which is as good as any.
-		catalog, _ := c.metadata().CachedCatalog(c.ctx, metadata.Selection{})
-		b := c.brokers(catalog).nearest()
+		b := c.brokers(c.provideOffsetsTopic()).nearest()
 		found.NodeID, found.Host, found.Port = int32(b.id), b.host, b.port
 	}
 	response := request.ResponseKind().(*kmsg.FindCoordinatorResponse)

@@ -133,7 +133,7 @@ func refusedTopic(ref topicRef, err error) kmsg.MetadataResponseTopic {
 
 func describeTopic(request *kmsg.MetadataRequest, topic *metapb.Topic, view brokers, epoch ids.LeaderEpoch) kmsg.MetadataResponseTopic {
 	t := kmsg.NewMetadataResponseTopic()
-	t.Topic, t.TopicID = new(topic.GetName()), topic.TopicID()
+	t.Topic, t.TopicID, t.IsInternal = new(topic.GetName()), topic.TopicID(), isInternal(topic)
 	if request.IncludeTopicAuthorizedOperations {
 		t.AuthorizedOperations = allTopicOperations
 	}

@@ -135,6 +135,9 @@ func (p *produce) target(catalog *metadata.Catalog, ref topicRef, requestErr err
 	if err != nil {
 		return produceTarget{}, err
 	}
+	if isInternal(topic) {
+		return produceTarget{}, errInternalTopic
+	}
 	return produceTarget{partitions: topic.GetPartitions(), Write: objectlog.Write{
 		Partition: ids.Partition{Topic: topic.TopicID()}, TopicName: topic.GetName(), Topic: new(catalog.Defaults.Topic(topic.GetOverrides())),
 	}}, nil

@@ -7,8 +7,7 @@ import (
 )
 
 // OffsetsTopic is where Apache Kafka keeps committed offsets. Here they are in
-// the metadata tier, and the name is reserved so that no tool mistakes a user's
-// topic for it.
+// the metadata tier. The topic of this name is Virga's own to make, and stays empty.
 const OffsetsTopic = "__consumer_offsets"
 
 const maxTopicNameBytes = 249
