@@ -2,10 +2,12 @@
 package nodetest
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -56,7 +58,18 @@ type Node struct {
 	store    *kv.Memory
 	log      *raftlog.Memory
 	registry *prometheus.Registry
-	running  *node.Node
+	running  atomic.Pointer[process]
+	// machine is set for a node of a [Cluster].
+	machine *machine
+}
+
+// process is one run of a node.
+type process struct {
+	*node.Node
+	giveUp context.CancelFunc
+	// err is set before started is closed.
+	started chan struct{}
+	err     error
 }
 
 // Start runs a node with every role, alone, on loopback.
@@ -84,31 +97,91 @@ func New(t testing.TB, host Host, address string, options ...Option) *Node {
 
 // Start starts a node that is new or has stopped, on the same address and disks.
 func (n *Node) Start() error {
-	l, err := n.host.Listen(n.Addr)
+	if err := n.Launch(); err != nil {
+		return err
+	}
+	return n.Started()
+}
+
+// Launch is Start without the wait, as members of a quorum need.
+func (n *Node) Launch() error {
+	config, err := n.configure()
 	if err != nil {
 		return err
 	}
-	n.Addr, n.registry = l.Addr().String(), prometheus.NewRegistry()
-	host, portText, _ := net.SplitHostPort(n.Addr)
-	port, _ := strconv.ParseInt(portText, 10, 32)
+	ctx, cancel := context.WithCancel(context.Background())
+	p := &process{Node: node.New(config), giveUp: cancel, started: make(chan struct{})}
+	n.running.Store(p)
+	go func() {
+		defer close(p.started)
+		p.err = p.Start(ctx)
+	}()
+	return nil
+}
+
+// Started waits until a node that was launched serves, or has failed to.
+func (n *Node) Started() error {
+	p := n.running.Load()
+	defer time.AfterFunc(patience, p.giveUp).Stop()
+	<-p.started
+	return p.err
+}
+
+func (n *Node) configure() (node.Config, error) {
+	own := n.host
+	if n.machine != nil {
+		own = n.machine.boot()
+	}
+	l, err := own.Listen(n.Addr)
+	if err != nil {
+		return node.Config{}, err
+	}
+	if n.machine == nil {
+		n.Addr = l.Addr().String()
+	}
+	n.registry = prometheus.NewRegistry()
 	config := node.Config{
 		Roles: []string{node.RoleGateway, node.RoleMetadata}, Memory: 512 << 20, Properties: map[string]string{},
-		Bucket: n.Bucket, Store: n.store, RaftLog: n.log, Dial: n.host.Dial,
-		Listeners:  []gateway.Listener{{Listener: l, Advertised: &metapb.Listener{Name: "default", Host: host, Port: int32(port)}}},
+		Bucket: n.Bucket, Store: n.store, RaftLog: n.log, Dial: own.Dial,
+		Listeners:  []gateway.Listener{{Listener: l, Advertised: Advertised("default", n.Addr)}},
 		Logger:     slog.New(slog.NewTextHandler(n.t.Output(), nil)).With("node", n.Addr),
 		Registerer: n.registry,
 	}
 	for _, option := range n.options {
 		option(&config)
 	}
-	n.running = node.New(config)
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	return n.running.Start(ctx)
+	if n.machine != nil {
+		err = n.machine.connect(&config)
+	}
+	return config, err
+}
+
+// Advertised describes a listener as clients are told of it.
+func Advertised(name, address string) *metapb.Listener {
+	host, portText, _ := net.SplitHostPort(address)
+	port, _ := strconv.ParseInt(portText, 10, 32)
+	return &metapb.Listener{Name: name, Host: host, Port: int32(port)}
 }
 
 // Ready reports what /readyz would.
-func (n *Node) Ready() bool { return n.running != nil && n.running.Ready() }
+func (n *Node) Ready() bool {
+	p := n.running.Load()
+	return p != nil && p.Ready()
+}
+
+// Err returns why the node failed to start or stopped by itself, if it did.
+func (n *Node) Err() error {
+	p := n.running.Load()
+	if p == nil {
+		return nil
+	}
+	select {
+	case <-p.started:
+		return cmp.Or(p.err, p.Err())
+	default:
+		return nil
+	}
+}
 
 // Stop stops the node as SIGTERM does.
 func (n *Node) Stop() { n.stop(patience) }
@@ -117,15 +190,17 @@ func (n *Node) Stop() { n.stop(patience) }
 func (n *Node) Crash() { n.stop(0) }
 
 func (n *Node) stop(grace time.Duration) {
-	if n.running == nil {
+	p := n.running.Swap(nil)
+	if p == nil {
 		return
 	}
+	p.giveUp()
+	<-p.started
 	ctx, cancel := context.WithTimeout(context.Background(), grace)
 	defer cancel()
-	if err := n.running.Stop(ctx); err != nil {
+	if err := p.Stop(ctx); err != nil {
 		n.t.Errorf("stop the node: %v", err)
 	}
-	n.running = nil
 }
 
 // Restart stops the node, if it runs, and starts it again.
