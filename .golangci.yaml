@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [system, long]
+  build-tags: [synctests, system, long]
   concurrency: 2
   timeout: 20m
 

@@ -11,9 +11,10 @@ $(tests): export AWS_ACCESS_KEY_ID := virga-test
 $(tests): export AWS_SECRET_ACCESS_KEY := virga-test-secret
 $(tests): export AWS_REGION := us-east-1
 
-# tagged lists the packages of PKG that have tests behind the build tag $(1).
+# tagged lists the packages of PKG that have more tests with the tags $(1) than with $(2).
+comma := ,
 tagged = $(shell go list -e -tags $(1) -f '{{.ImportPath}} {{.TestGoFiles}} {{.XTestGoFiles}}' $(PKG) | \
-	grep -vxF "$$(go list -e -f '{{.ImportPath}} {{.TestGoFiles}} {{.XTestGoFiles}}' $(PKG))" | cut -d' ' -f1)
+	grep -vxF "$$(go list -e -tags '$(2)' -f '{{.ImportPath}} {{.TestGoFiles}} {{.XTestGoFiles}}' $(PKG))" | cut -d' ' -f1)
 sources = $(shell git ls-files --cached --others --exclude-standard $(1))
 tool = "$$(test/tools/install $(1))/bin/$(1)"
 
@@ -22,17 +23,17 @@ tool = "$$(test/tools/install $(1))/bin/$(1)"
 build:
 	go build -o bin/virga ./cmd/virga
 
-# Needs only Go.
+# Needs only Go. The tag lets franz-go clients run under testing/synctest.
 test:
-	go test $(race) -timeout 15m -run '$(RUN)' $(PKG)
+	go test $(race) -tags synctests -timeout 15m -run '$(RUN)' $(PKG)
 
 # These start real servers, so one package runs at a time.
 test-system: tools
 	go test $(race) -tags system -count 1 -p 1 -timeout 20m -run '$(RUN)' $(call tagged,system)
 
 test-long: tools
-	go test $(race) -tags system,long -count 1 -p 1 -timeout 3h -run '$(RUN)' \
-		$(or $(call tagged,long),$(error no package in $(PKG) has long tests))
+	go test $(race) -tags synctests,system,long -count 1 -p 1 -timeout 3h -run '$(RUN)' \
+		$(or $(call tagged,synctests$(comma)long,synctests),$(error no package in $(PKG) has long tests))
 
 bench:
 	go test -p 1 -run '^$$' -bench '$(RUN)' -benchmem $(PKG)
