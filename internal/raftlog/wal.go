@@ -3,7 +3,6 @@ package raftlog
 import (
 	"fmt"
 	"math"
-	"os"
 	"runtime/debug"
 
 	"github.com/hashicorp/raft"
@@ -23,10 +22,13 @@ type WAL struct{ wal *wal.WAL }
 
 // Open opens the log in dir, which must exist and have no other user.
 func Open(dir string) (_ *WAL, err error) {
-	if _, err := os.Stat(dir); err != nil {
-		return nil, fmt.Errorf("open the Raft log: %w", err)
-	}
 	defer survive(&err, debug.SetPanicOnFault(true))
+	if err = syncFiles(dir); err == nil {
+		err = unsealTail(dir)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("recover the Raft log in %s: %w", dir, err)
+	}
 	w, err := wal.Open(dir, wal.WithSegmentSize(segmentBytes))
 	if err != nil {
 		return nil, fmt.Errorf("open the Raft log in %s: %w", dir, err)

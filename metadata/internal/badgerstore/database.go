@@ -48,7 +48,7 @@ func openDatabase(dir string, logger *slog.Logger) (d *database, err error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(checkSpace(dir, minFreeBytes), removeEmptyLogs(dir)); err != nil {
+	if err := errors.Join(checkSpace(dir, minFreeBytes), settleLogs(dir)); err != nil {
 		return nil, err
 	}
 	// Badger takes a block that fails its checksum or will not decompress for the
@@ -87,9 +87,9 @@ func openDatabase(dir string, logger *slog.Logger) (d *database, err error) {
 	return d, nil
 }
 
-// removeEmptyLogs clears what a kill between creating a file and sizing it
-// leaves, which Badger refuses to open.
-func removeEmptyLogs(dir string) error {
+// settleLogs deals with what a kill leaves. Badger refuses a log that was created
+// and never sized, and would build on a last write that was never synced.
+func settleLogs(dir string) error {
 	files, err := os.ReadDir(dir)
 	if err != nil {
 		return err
@@ -99,10 +99,14 @@ func removeEmptyLogs(dir string) error {
 			continue
 		}
 		info, err := f.Info()
-		if err == nil && info.Size() == 0 {
-			err = os.Remove(filepath.Join(dir, f.Name()))
-		}
 		if err != nil {
+			return err
+		}
+		settle := Sync
+		if info.Size() == 0 {
+			settle = os.Remove
+		}
+		if err := settle(filepath.Join(dir, f.Name())); err != nil {
 			return err
 		}
 	}

@@ -51,7 +51,7 @@ func Open(dir string, logger *slog.Logger) (*Store, error) {
 	if s.current, err = openDatabase(s.path(s.generation), logger); err != nil {
 		return nil, err
 	}
-	err = errors.Join(SyncDir(dir), os.RemoveAll(filepath.Join(dir, stageName)))
+	err = errors.Join(Sync(dir), os.RemoveAll(filepath.Join(dir, stageName)))
 	for _, g := range generations {
 		if err == nil && g < s.generation {
 			err = os.RemoveAll(s.path(g))
@@ -136,7 +136,7 @@ func (st stage) Install() error {
 	if err := os.Rename(st.next.dir, dir); err != nil {
 		return err
 	}
-	if err := SyncDir(s.dir); err != nil {
+	if err := Sync(s.dir); err != nil {
 		return err
 	}
 	next, err := openDatabase(dir, s.logger)
@@ -157,9 +157,9 @@ func (st stage) Install() error {
 	return nil
 }
 
-// SyncDir makes the names in dir durable.
-func SyncDir(dir string) error {
-	f, err := os.Open(dir)
+// Sync makes a file's bytes, or a directory's names, durable.
+func Sync(path string) error {
+	f, err := os.Open(path)
 	if err != nil {
 		return err
 	}

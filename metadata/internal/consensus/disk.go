@@ -55,7 +55,7 @@ func makeDir(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	return badgerstore.SyncDir(filepath.Dir(dir))
+	return badgerstore.Sync(filepath.Dir(dir))
 }
 
 func (d *Disk) close() error { return errors.Join(d.Log.Close(), d.Store.Close()) }
