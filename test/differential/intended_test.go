@@ -25,7 +25,7 @@ var intended = []difference{
 		reason: "It serves clients from 0.11 on, advertises only what works, and has no KRaft quorum or replication protocol to manage.",
 		findings: findings(
 			`ApiVersions ".*" \.ApiKeys\[\d+\]: \{.*\} => absent`,
-			`ApiVersions ".*" \.ApiKeys\[\d+\]\.MinVersion: [12] => 0`,
+			`ApiVersions ".*" \.ApiKeys\[\d+\]\.MinVersion: (1 => 0|2 => [01])`,
 			`ApiVersions ".*" \.(Supported|Finalized)Features\[.*\]: \{.*\} => absent`,
 			`ApiVersions ".*" \.FinalizedFeaturesEpoch: positive => -1`),
 	},

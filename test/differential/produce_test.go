@@ -104,7 +104,7 @@ func playBadBatches(s *session) {
 		bad{"an unknown codec", batch{spoil: func(b *kmsg.RecordBatch) { b.Attributes = 5 }}.of(3)},
 		bad{"not gzip", batch{spoil: func(b *kmsg.RecordBatch) { b.Attributes = 1 }}.of(3)})
 
-	t := s.topic("t", int32(len(cases)))
+	t := s.topic("t", int32(len(cases)), "retention.ms=-1") // one batch is from 1970
 	for i, c := range cases {
 		s.ask(c.label, t.produce(int32(i), c.data))
 		s.ask("after "+c.label, t.fetch(0, int32(i)))
