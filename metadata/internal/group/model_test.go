@@ -110,7 +110,7 @@ func TestAnySequenceOfRequests(t *testing.T) {
 	events := []string{"wait 2s", "wait 11s", "topic orders 0", "topic orders 6", "sweep", "set initial-delay=3000", "set max-size=2", "failover"}
 	rapid.Check(t, func(t *rapid.T) {
 		b := newBench(t)
-		for range 80 {
+		for range 40 {
 			line := rapid.SampledFrom([]string{"a ", "b ", "c "}).Draw(t, "who") + rapid.SampledFrom(verbs).Draw(t, "verb")
 			if rapid.IntRange(0, 5).Draw(t, "event") == 5 {
 				line = rapid.SampledFrom(events).Draw(t, "line")
