@@ -27,6 +27,7 @@ func apiVersions(c *call, request *kmsg.ApiVersionsRequest) kmsg.Response {
 			response.ApiKeys = append(response.ApiKeys, a.advertised())
 		}
 	}
+	announceFeatures(response)
 	return response
 }
 

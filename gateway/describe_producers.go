@@ -1,12 +1,14 @@
 package gateway
 
 import (
+	"cmp"
 	"math"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"virga/internal/ids"
+	"virga/internal/metapb"
 )
 
 // maxDescribedProducers bounds a reply. The partitions beyond it are refused.
@@ -44,16 +46,28 @@ func (c *call) activeProducers(read topicsRead, name string, index int32) ([]kms
 	var active []kmsg.DescribeProducersResponseTopicPartitionActiveProducer
 	expiry := read.Defaults.Cluster().ProducerIDExpiration
 	for _, p := range producers {
-		recent := p.GetRecent()
-		if len(recent) == 0 || time.Since(time.UnixMilli(p.GetWrittenMs())) > expiry {
-			continue
+		if p.FirstOpen != nil || time.Since(time.UnixMilli(p.GetWrittenMs())) <= expiry {
+			active = append(active, describeProducer(p))
 		}
-		last := recent[len(recent)-1]
-		active = append(active, kmsg.DescribeProducersResponseTopicPartitionActiveProducer{
-			ProducerID: p.GetId(), ProducerEpoch: p.GetEpoch(), LastTimestamp: last.GetMaxTimestamp(),
-			LastSequence:     (last.GetSequence() + last.GetRecords() - 1) & math.MaxInt32, // sequences wrap to 0
-			CoordinatorEpoch: -1, CurrentTxnStartOffset: -1,
-		})
 	}
 	return active, nil
+}
+
+func describeProducer(p *metapb.Producer) kmsg.DescribeProducersResponseTopicPartitionActiveProducer {
+	d := kmsg.DescribeProducersResponseTopicPartitionActiveProducer{
+		ProducerID: p.GetId(), ProducerEpoch: p.GetEpoch(), LastSequence: -1, LastTimestamp: p.GetMarkerMs(),
+		CoordinatorEpoch: -1, CurrentTxnStartOffset: -1,
+	}
+	if recent := p.GetRecent(); len(recent) > 0 {
+		last := recent[len(recent)-1]
+		d.LastSequence = (last.GetSequence() + last.GetRecords() - 1) & math.MaxInt32 // sequences wrap to 0
+		d.LastTimestamp = cmp.Or(p.GetMarkerMs(), last.GetMaxTimestamp())
+	}
+	if p.GetHasMarker() {
+		d.CoordinatorEpoch = 0 // as in every marker
+	}
+	if p.FirstOpen != nil {
+		d.CurrentTxnStartOffset = p.GetFirstOpen()
+	}
+	return d
 }

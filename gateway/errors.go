@@ -33,6 +33,15 @@ var codes = map[fault.Kind]*kerr.Error{
 	fault.OutOfOrderSequence: kerr.OutOfOrderSequenceNumber,
 	fault.StaleProducerEpoch: kerr.InvalidProducerEpoch,
 	fault.InvalidTransaction: kerr.InvalidTxnState,
+
+	fault.ProducerFenced:     kerr.ProducerFenced,
+	fault.UnknownTransaction: kerr.InvalidProducerIDMapping,
+	fault.TransactionFull:    kerr.PolicyViolation,
+	fault.UnknownGroup:       kerr.GroupIDNotFound,
+	fault.UnknownMember:      kerr.UnknownMemberID,
+	fault.FencedInstance:     kerr.FencedInstanceID,
+	fault.StaleGeneration:    kerr.IllegalGeneration,
+	fault.StaleMemberEpoch:   kerr.StaleMemberEpoch,
 }
 
 // code returns the Kafka error code for err, which may be nil, a fault, or wrap

@@ -137,6 +137,7 @@ func (f *fetcher) read() {
 	var got []objectlog.Got
 	got, f.replyGrant = f.conn.gateway.options.Log.Fetch(f.conn.ctx, objectlog.Fetch{
 		Wants: f.wants, MinBytes: int(f.request.MinBytes), MaxBytes: max(int(f.request.MaxBytes), 0), Until: until,
+		Committed: f.request.IsolationLevel == readCommitted,
 	})
 	for i, row := range f.rows {
 		f.answer(row, got[i])
@@ -151,13 +152,16 @@ func (f *fetcher) answer(row fetchRow, got objectlog.Got) {
 		f.refuse(reply, f.confirmMissing(row.topic, reply.Partition, got.Err))
 		return
 	}
-	reply.HighWatermark, reply.LastStableOffset, reply.LogStartOffset = int64(got.End), int64(got.End), int64(got.Start)
+	reply.HighWatermark, reply.LastStableOffset, reply.LogStartOffset = int64(got.End), int64(got.Stable), int64(got.Start)
 	if diverged {
 		reply.DivergingEpoch.Epoch, reply.DivergingEpoch.EndOffset = epoch, int64(got.End)
 		return
 	}
 	if f.request.IsolationLevel == readCommitted {
-		reply.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
+		reply.AbortedTransactions = make([]kmsg.FetchResponseTopicPartitionAbortedTransaction, len(got.Aborts))
+		for i, abort := range got.Aborts {
+			reply.AbortedTransactions[i].ProducerID, reply.AbortedTransactions[i].FirstOffset = abort.GetProducer(), abort.GetFirst()
+		}
 	}
 	if got.Records != nil {
 		reply.RecordBatches = got.Records

@@ -1,16 +1,29 @@
 package gateway
 
 import (
+	"time"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/internal/metapb"
+	"virga/metadata"
 )
 
-// initProducerID gives an idempotent producer a new id, whatever it had before.
+// initProducerID gives an idempotent producer a new id, whatever it had before,
+// and a transactional one the next epoch of its transactional id.
 func initProducerID(c *call, request *kmsg.InitProducerIDRequest) kmsg.Response {
 	response := request.ResponseKind().(*kmsg.InitProducerIDResponse)
 	response.ProducerID, response.ProducerEpoch = -1, -1
-	if request.TransactionalID != nil || request.Version >= 3 && (request.ProducerID == -1) != (request.ProducerEpoch == -1) {
+	if request.Version >= 3 && (request.ProducerID == -1) != (request.ProducerEpoch == -1) {
 		response.ErrorCode = kerr.InvalidRequest.Code
+		return response
+	}
+	if request.TransactionalID != nil {
+		next, err := c.initTransactions(request)
+		if response.ErrorCode = coordinatorCode(err, request.Version >= 4); err == nil {
+			response.ProducerID, response.ProducerEpoch = next.GetProducer(), int16(next.GetEpoch())
+		}
 		return response
 	}
 	id, err := c.conn.session.NewProducer(c.ctx)
@@ -20,4 +33,23 @@ func initProducerID(c *call, request *kmsg.InitProducerIDRequest) kmsg.Response 
 	}
 	response.ProducerID, response.ProducerEpoch = int64(id), 0
 	return response
+}
+
+func (c *call) initTransactions(request *kmsg.InitProducerIDRequest) (*metapb.Holder, error) {
+	if err := checkTransactionalID(*request.TransactionalID); err != nil {
+		return nil, err
+	}
+	catalog, err := c.catalog(metadata.Selection{})
+	if err != nil {
+		return nil, err
+	}
+	timeout := time.Duration(request.TransactionTimeoutMillis) * time.Millisecond
+	if timeout <= 0 || timeout > catalog.Defaults.Cluster().TransactionMaxTimeout {
+		return nil, kerr.InvalidTransactionTimeout
+	}
+	command := &metapb.InitTransactions{Id: []byte(*request.TransactionalID), TimeoutMs: request.TransactionTimeoutMillis}
+	if request.Version >= 3 && request.ProducerID != -1 {
+		command.Holder = holder(request.ProducerID, request.ProducerEpoch)
+	}
+	return c.conn.session.InitTransactions(c.ctx, command)
 }

@@ -76,8 +76,8 @@ func listOffsets(c *call, request *kmsg.ListOffsetsRequest) kmsg.Response {
 		response.Topics = append(response.Topics, kmsg.ListOffsetsResponseTopic{Topic: t.Topic, Partitions: replies})
 	}
 	if len(questions) > 0 {
-		c.answerBounds(questions, catalog.LeaderEpoch())
 		c.answerTimes(questions)
+		c.answerBounds(questions, catalog.LeaderEpoch(), request.IsolationLevel == readCommitted)
 	}
 	return response
 }
@@ -92,12 +92,13 @@ func checkOffsetQuestion(version int16, catalog *metadata.Catalog, topic string,
 	return checkEpoch(p.CurrentLeaderEpoch, catalog)
 }
 
-// answerBounds answers all questions for a start or an end from one read.
-func (c *call) answerBounds(questions []offsetQuestion, epoch ids.LeaderEpoch) {
+// answerBounds answers all questions for a start or an end from one read. For a
+// read_committed client it also takes back the records found that are not stable.
+func (c *call) answerBounds(questions []offsetQuestion, epoch ids.LeaderEpoch, committed bool) {
 	var asked []offsetQuestion
 	var cursors []*metapb.Cursor
 	for _, q := range questions {
-		if q.timestamp == latestOffset || q.timestamp == earliestOffset || q.timestamp == earliestLocalOffset {
+		if q.timestamp == latestOffset || q.timestamp == earliestOffset || q.timestamp == earliestLocalOffset || committed && q.reply.Offset >= 0 {
 			asked, cursors = append(asked, q), append(cursors, &metapb.Cursor{Id: metapb.NewPartitionID(q.partition)})
 		}
 	}
@@ -108,6 +109,12 @@ func (c *call) answerBounds(questions []offsetQuestion, epoch ids.LeaderEpoch) {
 			q.reply.ErrorCode = readCode(err, true)
 		case locations[i].GetBounds() == nil:
 			q.reply.ErrorCode = kerr.UnknownTopicOrPartition.Code
+		case q.reply.Offset >= 0:
+			if ids.Offset(q.reply.Offset) >= locations[i].GetBounds().Stable() {
+				q.reply.Offset, q.reply.Timestamp, q.reply.LeaderEpoch = -1, -1, -1
+			}
+		case q.timestamp == latestOffset && committed:
+			q.reply.Offset, q.reply.LeaderEpoch = int64(locations[i].GetBounds().Stable()), int32(epoch)
 		case q.timestamp == latestOffset:
 			q.reply.Offset, q.reply.LeaderEpoch = locations[i].GetBounds().GetEnd(), int32(epoch)
 		default:

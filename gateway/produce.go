@@ -10,6 +10,7 @@ import (
 
 	"virga/internal/fault"
 	"virga/internal/ids"
+	"virga/internal/metapb"
 	"virga/metadata"
 	"virga/objectlog"
 )
@@ -88,6 +89,9 @@ func (p *produce) lookUp(ctx context.Context) (*metadata.Catalog, error) {
 // route lays out the response, and returns the writes that were not refused.
 func (p *produce) route(catalog *metadata.Catalog, lookupErr error) objectlog.Request {
 	write := objectlog.Request{AllowZstd: p.request.Version >= 7}
+	if id := p.request.TransactionID; id != nil {
+		write.Transaction = objectlog.Transaction{Tag: metapb.TransactionTag([]byte(*id)), Joins: p.request.Version >= produceJoins}
+	}
 	requestErr := lookupErr
 	if requestErr == nil {
 		write.ProducerExpiry = catalog.Defaults.Cluster().ProducerIDExpiration
@@ -156,6 +160,9 @@ func (p *produce) checkTransaction() error {
 
 func (p *produce) refuse(reply *kmsg.ProduceResponseTopicPartition, err error) {
 	reply.ErrorCode, reply.BaseOffset = code(err), -1
+	if errors.Is(err, fault.InvalidTransaction) && p.request.TransactionID != nil && p.request.Version >= produceAbortable {
+		reply.ErrorCode = kerr.TransactionAbortable.Code
+	}
 	if _, plain := errors.AsType[*kerr.Error](err); !plain {
 		reply.ErrorMessage = message(err)
 	}

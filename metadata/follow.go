@@ -23,7 +23,7 @@ func (c *Client) Follow(ctx context.Context, cursors []*metapb.Cursor, totalByte
 	asked := make([]*metapb.Cursor, len(misses))
 	for i, m := range misses {
 		cursor := cursors[m.at]
-		asked[i] = &metapb.Cursor{Id: cursor.GetId(), Offset: cursor.GetOffset(), Bytes: max(1, min(cursor.GetBytes(), totalBytes/int64(len(misses))))}
+		asked[i] = &metapb.Cursor{Id: cursor.GetId(), Offset: cursor.GetOffset(), Committed: cursor.GetCommitted(), Bytes: max(1, min(cursor.GetBytes(), totalBytes/int64(len(misses))))}
 	}
 	return places, c.locate(ctx, asked, feed, func(i int, l *metapb.Location, answer *metapb.Answer) {
 		places[misses[i].at] = Place{Location: l}

@@ -47,6 +47,7 @@ func (s *Server) takeOffice(term uint64) (leave func()) {
 
 	var duties sync.WaitGroup
 	duties.Go(o.expireLeases)
+	duties.Go(o.watchTransactions)
 	duties.Go(func() {
 		if err := o.groups.Run(ctx); err != nil && ctx.Err() == nil {
 			s.options.Logger.Error("the group coordinator stopped", "error", err)

@@ -46,11 +46,13 @@ type Server struct {
 	// office is set while this member leads.
 	office  atomic.Pointer[office]
 	stopped chan struct{}
+
+	transactions transactionMetrics
 }
 
 // OpenServer starts a member. It does not wait for the others.
 func OpenServer(o ServerOptions) (*Server, error) {
-	s := &Server{options: o, stopped: make(chan struct{})}
+	s := &Server{options: o, stopped: make(chan struct{}), transactions: newTransactionMetrics(o.Registerer)}
 	config := consensus.Config{
 		Dir: o.Dir, Network: o.Network, Peers: o.Peers, Zone: o.Zone, Roles: o.Roles,
 		Logger: o.Logger, Registerer: o.Registerer,

@@ -42,7 +42,7 @@ func (s service) Call(ctx context.Context, request *metapb.Request) (*metapb.Rep
 func (o *office) serve(ctx context.Context, request *metapb.Request, reply *metapb.Reply) (err error) {
 	switch body := request.GetBody().(type) {
 	case *metapb.Request_Propose:
-		reply.Results, err = o.server.propose(ctx, body.Propose.GetCommands()...)
+		reply.Results, err = o.proposeFor(ctx, body.Propose.GetCommands())
 	case *metapb.Request_Query:
 		reply.Answer, err = o.query(ctx, body.Query)
 	case *metapb.Request_Follow:

@@ -15,8 +15,12 @@ import (
 	"virga/metadata/internal/state"
 )
 
-// MaxCommitBatches is the most batches that one commit may hold.
-const MaxCommitBatches = state.MaxCommitBatches
+// MaxCommitBatches is the most batches that one commit may hold. A transactional
+// one counts as TransactionalWeight of them.
+const (
+	MaxCommitBatches    = state.MaxCommitBatches
+	TransactionalWeight = state.TransactionalWeight
+)
 
 // producerBlock is how many producer ids a gateway reserves at a time.
 const producerBlock = 1000

@@ -97,7 +97,7 @@ func (ts *tails) expect(commit *metapb.Commit, index uint64) {
 	defer ts.mu.Unlock()
 	for _, part := range commit.GetPartitions() {
 		if t := ts.byPartition[part.GetId().Partition()]; t != nil {
-			t.expected = index
+			t.expected = max(t.expected, index)
 		}
 	}
 }
@@ -120,7 +120,11 @@ func (ts *tails) read(cursors []*metapb.Cursor, places []Place) (misses []miss, 
 			t = &tail{}
 			ts.byPartition[p] = t
 		}
-		if l := t.locate(ids.Offset(c.GetOffset())); l != nil {
+		locate := t.locate
+		if c.GetCommitted() {
+			locate = t.locateCommitted
+		}
+		if l := locate(ids.Offset(c.GetOffset())); l != nil {
 			places[i] = Place{Location: l, Tail: true}
 		} else {
 			misses = append(misses, miss{at: i, tail: t})

@@ -34,16 +34,20 @@ type Want struct {
 type Fetch struct {
 	Wants              []Want
 	MinBytes, MaxBytes int
+	// Committed stops at the last stable offset, and lists the aborts.
+	Committed bool
 	// Until ends the wait for MinBytes.
 	Until context.Context
 }
 
 // Got answers a [Want].
 type Got struct {
-	Err        error
-	Start, End ids.Offset
+	Err                error
+	Start, Stable, End ids.Offset
 	// Records holds whole batches. The first may begin before the offset wanted.
 	Records []byte
+	// Aborts are those that overlap Records, by first offset.
+	Aborts []*metapb.Abort
 }
 
 // Fetch returns an answer for each want, once there are enough bytes, or an
@@ -75,19 +79,19 @@ func (l *Log) fetch(ctx context.Context, f Fetch, lastTry bool) (got []Got, gran
 	}
 	for i, place := range places {
 		bounds := place.GetBounds()
-		got[i] = Got{Err: check(f.Wants[i], bounds), Start: ids.Offset(bounds.GetStart()), End: ids.Offset(bounds.GetEnd())}
+		got[i] = Got{Err: check(f.Wants[i], bounds), Start: ids.Offset(bounds.GetStart()), Stable: bounds.Stable(), End: ids.Offset(bounds.GetEnd())}
 	}
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	r := &reply{log: l, fetch: f, got: got, lastTry: lastTry}
-	return got, r.fill(ctx, places), r.stale
+	r := &reply{log: l, fetch: f, got: got, places: places, lastTry: lastTry}
+	return got, r.fill(ctx), r.stale
 }
 
 // await locates the wants, again at each commit until the fetch can be answered.
 func (l *Log) await(ctx context.Context, f Fetch) ([]metadata.Place, error) {
 	cursors, partitions := make([]*metapb.Cursor, len(f.Wants)), make([]ids.Partition, len(f.Wants))
 	for i, w := range f.Wants {
-		cursors[i] = &metapb.Cursor{Id: metapb.NewPartitionID(w.Partition), Offset: int64(w.Offset), Bytes: lookAhead * int64(w.MaxBytes)}
+		cursors[i] = &metapb.Cursor{Id: metapb.NewPartitionID(w.Partition), Offset: int64(w.Offset), Bytes: lookAhead * int64(w.MaxBytes), Committed: f.Committed}
 		partitions[i] = w.Partition
 	}
 	var watch *metadata.Watch
@@ -112,15 +116,29 @@ func (l *Log) await(ctx context.Context, f Fetch) ([]metadata.Place, error) {
 	}
 }
 
+// limits returns the offset up to which place answers the fetch, and the one at
+// which the partition ends for it.
+func (f Fetch) limits(place metadata.Place) (known, end ids.Offset) {
+	if f.Committed {
+		return ids.Offset(place.GetDecided()), place.GetBounds().Stable()
+	}
+	return ids.Offset(place.GetNext()), ids.Offset(place.GetBounds().GetEnd())
+}
+
 func enough(f Fetch, places []metadata.Place) bool {
 	var total int64
 	for i, place := range places {
 		w := f.Wants[i]
-		if check(w, place.GetBounds()) != nil || place.GetNext() < place.GetBounds().GetEnd() {
+		known, end := f.limits(place)
+		if check(w, place.GetBounds()) != nil || known < end {
 			return true
 		}
 		for _, e := range place.GetExtents() {
-			total += e.BytesFrom(w.Offset)
+			for base, span := range e.SpansFrom(w.Offset) {
+				if max(base, w.Offset) < known {
+					total += int64(span.GetBytes())
+				}
+			}
 		}
 	}
 	return total >= int64(f.MinBytes) || len(places) == 0

@@ -152,11 +152,15 @@ func (l *lane) describe(f *flight) (*metapb.Commit, []*entry) {
 			part.Blocks = append(part.Blocks, &metapb.Block{Position: int64(block.Position), Length: block.Length, Checksum: block.Checksum})
 			lastBlock = at.Block
 		}
-		part.Batches = append(part.Batches, &metapb.CommitBatch{
+		described := &metapb.CommitBatch{
 			Block: int32(len(part.Blocks) - 1), Skip: at.Skip, Bytes: int32(len(b)), Records: b.Records(), MaxTimestamp: b.MaxTimestamp(),
 			Producer: int64(b.Producer()), Epoch: int32(b.ProducerEpoch()), Sequence: int32(b.BaseSequence()),
-			LastTry: e.lastTry, Transactional: b.Transactional(),
-		})
+			LastTry: e.lastTry,
+		}
+		if b.Transactional() {
+			described.Transactional, described.TransactionTag, described.Joins = true, e.txn.Tag, e.txn.Joins
+		}
+		part.Batches = append(part.Batches, described)
 		commit.ProducerExpiryMs = max(commit.GetProducerExpiryMs(), e.expiry.Milliseconds())
 		sent = append(sent, e)
 	}

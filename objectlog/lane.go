@@ -158,6 +158,7 @@ func (l *lane) after(d time.Duration, f func()) {
 type buffer struct {
 	entries []*entry
 	bytes   int
+	weight  int
 	since   time.Time
 	streams map[*Stream]struct{}
 }
@@ -168,11 +169,12 @@ func (b *buffer) add(e *entry) {
 	}
 	b.entries = append(b.entries, e)
 	b.bytes += len(e.batch)
+	b.weight += e.weight()
 	b.streams[e.stream] = struct{}{}
 }
 
 func (b *buffer) full() bool {
-	return b.bytes >= segmentBytes || len(b.entries) >= metadata.MaxCommitBatches
+	return b.bytes >= segmentBytes || b.weight >= metadata.MaxCommitBatches
 }
 
 // stalls reports whether a producer seems to have stopped to wait for the buffer.
@@ -190,8 +192,8 @@ func (b *buffer) take() []*entry {
 	entries := b.entries
 	*b = buffer{}
 	n := 0
-	for size := 0; n < len(entries) && n < metadata.MaxCommitBatches && size < segmentBytes; n++ {
-		size += len(entries[n].batch)
+	for size, weight := 0, 0; n < len(entries) && weight+entries[n].weight() <= metadata.MaxCommitBatches && size < segmentBytes; n++ {
+		size, weight = size+len(entries[n].batch), weight+entries[n].weight()
 	}
 	for _, e := range entries[n:] {
 		b.add(e)

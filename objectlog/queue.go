@@ -8,6 +8,7 @@ import (
 	"virga/internal/fault"
 	"virga/internal/ids"
 	"virga/internal/metapb"
+	"virga/metadata"
 	"virga/objectlog/internal/batch"
 )
 
@@ -151,7 +152,14 @@ func explain(kind fault.Kind, e *entry) error {
 	case fault.StaleProducerEpoch:
 		return kind.Errorf("producer %d has moved on from epoch %d", b.Producer(), b.ProducerEpoch())
 	case fault.InvalidTransaction:
-		return kind.Errorf("producer %d has no open transaction", b.Producer())
+		if !b.Transactional() {
+			return kind.Errorf("producer %d has an open transaction here, and the batch is not part of it", b.Producer())
+		}
+		return kind.Errorf("producer %d has no open transaction that includes this partition", b.Producer())
+	case fault.UnknownTransaction:
+		return kind.Errorf("the transactional id does not belong to producer %d, or has expired", b.Producer())
+	case fault.TransactionFull:
+		return kind.Errorf("a transaction may write to at most %d partitions", metadata.MaxTransactionPartitions)
 	default:
 		return kind
 	}

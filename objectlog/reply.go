@@ -16,6 +16,7 @@ type reply struct {
 	log     *Log
 	fetch   Fetch
 	got     []Got
+	places  []metadata.Place
 	lastTry bool
 	// stale is set if a partition should be looked up again.
 	stale bool
@@ -31,8 +32,8 @@ type step struct {
 }
 
 // fill reads as much as the fetch's limits allow.
-func (r *reply) fill(ctx context.Context, places []metadata.Place) *budget.Grant {
-	steps := r.plan(places)
+func (r *reply) fill(ctx context.Context) *budget.Grant {
+	steps := r.plan()
 	if len(steps) == 0 {
 		return nil
 	}
@@ -83,18 +84,22 @@ func (r *reply) choose(plan []step) (steps, ahead []step, sizes []int, total int
 // That is the request's order, as in Kafka, while they all fit in one reply. A
 // replay of many partitions instead takes the oldest segments first, so that it
 // is done with each while that is in the cache.
-func (r *reply) plan(places []metadata.Place) (steps []step) {
+func (r *reply) plan() (steps []step) {
 	total := 0
-	for i, place := range places {
+	for i, place := range r.places {
 		if r.got[i].Err != nil || r.fetch.Wants[i].BoundsOnly {
 			continue
 		}
-		replay, rank := place.GetNext() < place.GetBounds().GetEnd(), uint64(0)
+		known, end := r.fetch.limits(place)
+		replay, rank := known < end, uint64(0)
 		for _, e := range place.GetExtents() {
 			if !place.Tail && !e.GetMerged() {
 				rank = max(rank, e.GetIndex())
 			}
 			for base, span := range e.SpansFrom(r.fetch.Wants[i].Offset) {
+				if max(base, r.fetch.Wants[i].Offset) >= known {
+					break
+				}
 				steps = append(steps, step{piece: piece{extent: e, span: span, base: base, replay: replay}, want: i, tail: place.Tail, rank: rank})
 				total += int(span.GetBytes())
 			}
@@ -119,15 +124,20 @@ func (r *reply) copy(ctx context.Context, steps []step, expected []int) {
 		if closed[i] {
 			continue
 		}
+		known, _ := r.fetch.limits(r.places[i])
 		err := r.log.eachBatch(ctx, s.piece, w.Offset, func(b storedBatch) bool {
 			n := len(b.batch)
-			if closed[i] = total > 0 && (total+n > r.fetch.MaxBytes || len(got.Records)+n > w.MaxBytes); closed[i] {
+			if closed[i] = b.base >= known || total > 0 && (total+n > r.fetch.MaxBytes || len(got.Records)+n > w.MaxBytes); closed[i] {
 				return false
 			}
 			if got.Records == nil {
 				got.Records = make([]byte, 0, max(n, expected[i]))
 			}
 			got.Records, total = b.appendTo(got.Records), total+n
+			aborts := r.places[i].GetAborts()
+			for len(got.Aborts) < len(aborts) && aborts[len(got.Aborts)].GetFirst() <= int64(b.last) {
+				got.Aborts = aborts[:len(got.Aborts)+1]
+			}
 			return true
 		})
 		if err != nil {

@@ -56,6 +56,15 @@ type Request struct {
 	AllowZstd bool
 	// ProducerExpiry is how long a silent producer's sequence is remembered.
 	ProducerExpiry time.Duration
+	Transaction    Transaction
+}
+
+// Transaction is what a request says about its transactional batches.
+type Transaction struct {
+	// Tag is the metapb.TransactionTag of its transactional id.
+	Tag uint64
+	// Joins lets a batch add its own partition to the transaction.
+	Joins bool
 }
 
 // Appended is the outcome of a [Write].
@@ -90,6 +99,7 @@ type entry struct {
 	batch     batch.Batch
 	expiry    time.Duration
 	lastTry   bool
+	txn       Transaction
 
 	grant   *budget.Grant
 	receipt *Receipt
@@ -126,7 +136,7 @@ func (s *Stream) Append(ctx context.Context, request Request) *Receipt {
 		r.pending.Add(1)
 		entries = append(entries, &entry{
 			stream: s, partition: w.Partition, topicName: w.TopicName, batch: b, expiry: request.ProducerExpiry,
-			grant: grant, receipt: r, slot: i,
+			grant: grant, receipt: r, slot: i, txn: request.Transaction,
 		})
 	}
 	s.lane.submit(entries)
@@ -156,6 +166,14 @@ func refusal(err error) Appended {
 		a.Culprits = records.Records
 	}
 	return a
+}
+
+// weight is the entry's share of metadata.MaxCommitBatches.
+func (e *entry) weight() int {
+	if e.batch.Transactional() {
+		return metadata.TransactionalWeight
+	}
+	return 1
 }
 
 // settle gives the entry its outcome. The caller holds the lane's lock.

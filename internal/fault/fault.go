@@ -60,6 +60,19 @@ const (
 	InvalidTransaction Kind = 48
 )
 
+// A transaction's producer is at fault, or the group member that it speaks for.
+const (
+	ProducerFenced     Kind = 60
+	UnknownTransaction Kind = 61
+	// TransactionFull means that the transaction can still end, but not grow.
+	TransactionFull  Kind = 62
+	UnknownGroup     Kind = 63
+	UnknownMember    Kind = 64
+	FencedInstance   Kind = 65
+	StaleGeneration  Kind = 66
+	StaleMemberEpoch Kind = 67
+)
+
 func (k Kind) Error() string { return fmt.Sprintf("fault of kind %d", uint32(k)) }
 
 // New returns an error of this kind, with a message fit to show to a user.

@@ -47,6 +47,12 @@ type Command struct {
 	//	*Command_ReserveProducers
 	//	*Command_GroupChange
 	//	*Command_Chore
+	//	*Command_InitTransactions
+	//	*Command_ExtendTransaction
+	//	*Command_StageOffsets
+	//	*Command_EndTransaction
+	//	*Command_TimeOutTransaction
+	//	*Command_ForgetTransactions
 	Body          isCommand_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -234,6 +240,60 @@ func (x *Command) GetChore() *Chore {
 	return nil
 }
 
+func (x *Command) GetInitTransactions() *InitTransactions {
+	if x != nil {
+		if x, ok := x.Body.(*Command_InitTransactions); ok {
+			return x.InitTransactions
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetExtendTransaction() *ExtendTransaction {
+	if x != nil {
+		if x, ok := x.Body.(*Command_ExtendTransaction); ok {
+			return x.ExtendTransaction
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetStageOffsets() *StageOffsets {
+	if x != nil {
+		if x, ok := x.Body.(*Command_StageOffsets); ok {
+			return x.StageOffsets
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetEndTransaction() *EndTransaction {
+	if x != nil {
+		if x, ok := x.Body.(*Command_EndTransaction); ok {
+			return x.EndTransaction
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetTimeOutTransaction() *TimeOutTransaction {
+	if x != nil {
+		if x, ok := x.Body.(*Command_TimeOutTransaction); ok {
+			return x.TimeOutTransaction
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetForgetTransactions() *ForgetTransactions {
+	if x != nil {
+		if x, ok := x.Body.(*Command_ForgetTransactions); ok {
+			return x.ForgetTransactions
+		}
+	}
+	return nil
+}
+
 type isCommand_Body interface {
 	isCommand_Body()
 }
@@ -290,6 +350,30 @@ type Command_Chore struct {
 	Chore *Chore `protobuf:"bytes,30,opt,name=chore,proto3,oneof"`
 }
 
+type Command_InitTransactions struct {
+	InitTransactions *InitTransactions `protobuf:"bytes,40,opt,name=init_transactions,json=initTransactions,proto3,oneof"`
+}
+
+type Command_ExtendTransaction struct {
+	ExtendTransaction *ExtendTransaction `protobuf:"bytes,41,opt,name=extend_transaction,json=extendTransaction,proto3,oneof"`
+}
+
+type Command_StageOffsets struct {
+	StageOffsets *StageOffsets `protobuf:"bytes,42,opt,name=stage_offsets,json=stageOffsets,proto3,oneof"`
+}
+
+type Command_EndTransaction struct {
+	EndTransaction *EndTransaction `protobuf:"bytes,43,opt,name=end_transaction,json=endTransaction,proto3,oneof"`
+}
+
+type Command_TimeOutTransaction struct {
+	TimeOutTransaction *TimeOutTransaction `protobuf:"bytes,44,opt,name=time_out_transaction,json=timeOutTransaction,proto3,oneof"`
+}
+
+type Command_ForgetTransactions struct {
+	ForgetTransactions *ForgetTransactions `protobuf:"bytes,45,opt,name=forget_transactions,json=forgetTransactions,proto3,oneof"`
+}
+
 func (*Command_Commit) isCommand_Body() {}
 
 func (*Command_OpenLease) isCommand_Body() {}
@@ -315,6 +399,18 @@ func (*Command_ReserveProducers) isCommand_Body() {}
 func (*Command_GroupChange) isCommand_Body() {}
 
 func (*Command_Chore) isCommand_Body() {}
+
+func (*Command_InitTransactions) isCommand_Body() {}
+
+func (*Command_ExtendTransaction) isCommand_Body() {}
+
+func (*Command_StageOffsets) isCommand_Body() {}
+
+func (*Command_EndTransaction) isCommand_Body() {}
+
+func (*Command_TimeOutTransaction) isCommand_Body() {}
+
+func (*Command_ForgetTransactions) isCommand_Body() {}
 
 type Turn struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -399,7 +495,8 @@ type Result struct {
 	// Trim: the start offset now. ReserveProducers: the first id.
 	First int64 `protobuf:"varint,6,opt,name=first,proto3" json:"first,omitempty"`
 	// Swap: the places of the replacements that did not apply.
-	Conflicts     []int32 `protobuf:"varint,30,rep,packed,name=conflicts,proto3" json:"conflicts,omitempty"`
+	Conflicts     []int32            `protobuf:"varint,30,rep,packed,name=conflicts,proto3" json:"conflicts,omitempty"`
+	Transaction   *TransactionResult `protobuf:"bytes,40,opt,name=transaction,proto3" json:"transaction,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -479,6 +576,13 @@ func (x *Result) GetFirst() int64 {
 func (x *Result) GetConflicts() []int32 {
 	if x != nil {
 		return x.Conflicts
+	}
+	return nil
+}
+
+func (x *Result) GetTransaction() *TransactionResult {
+	if x != nil {
+		return x.Transaction
 	}
 	return nil
 }
@@ -737,6 +841,10 @@ type CommitBatch struct {
 	// The gateway has waited long enough for earlier sequences to turn up.
 	LastTry       bool `protobuf:"varint,9,opt,name=last_try,json=lastTry,proto3" json:"last_try,omitempty"`
 	Transactional bool `protobuf:"varint,10,opt,name=transactional,proto3" json:"transactional,omitempty"`
+	// Of the transactional id that the request named.
+	TransactionTag uint64 `protobuf:"fixed64,11,opt,name=transaction_tag,json=transactionTag,proto3" json:"transaction_tag,omitempty"`
+	// The partition need not have been added to the transaction first.
+	Joins         bool `protobuf:"varint,12,opt,name=joins,proto3" json:"joins,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -837,6 +945,20 @@ func (x *CommitBatch) GetLastTry() bool {
 func (x *CommitBatch) GetTransactional() bool {
 	if x != nil {
 		return x.Transactional
+	}
+	return false
+}
+
+func (x *CommitBatch) GetTransactionTag() uint64 {
+	if x != nil {
+		return x.TransactionTag
+	}
+	return 0
+}
+
+func (x *CommitBatch) GetJoins() bool {
+	if x != nil {
+		return x.Joins
 	}
 	return false
 }
@@ -1402,7 +1524,8 @@ var File_internal_metapb_command_proto protoreflect.FileDescriptor
 const file_internal_metapb_command_proto_rawDesc = "" +
 	"\n" +
 	"\x1dinternal/metapb/command.proto\x12\n" +
-	"virga.meta\x1a\x1binternal/metapb/chore.proto\x1a\x1binternal/metapb/group.proto\x1a\x1ainternal/metapb/rows.proto\"\xec\x06\n" +
+	"virga.meta\x1a\x1binternal/metapb/chore.proto\x1a\x1binternal/metapb/group.proto\x1a\x1ainternal/metapb/rows.proto\x1a!internal/metapb/transaction.proto\"\xb8\n" +
+	"\n" +
 	"\aCommand\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x15\n" +
 	"\x06now_ms\x18\x02 \x01(\x03R\x05nowMs\x12$\n" +
@@ -1423,13 +1546,19 @@ const file_internal_metapb_command_proto_rawDesc = "" +
 	"\x0eset_properties\x18\x13 \x01(\v2\x19.virga.meta.SetPropertiesH\x00R\rsetProperties\x12K\n" +
 	"\x11reserve_producers\x18\x14 \x01(\v2\x1c.virga.meta.ReserveProducersH\x00R\x10reserveProducers\x12<\n" +
 	"\fgroup_change\x18\x15 \x01(\v2\x17.virga.meta.GroupChangeH\x00R\vgroupChange\x12)\n" +
-	"\x05chore\x18\x1e \x01(\v2\x11.virga.meta.ChoreH\x00R\x05choreB\x06\n" +
+	"\x05chore\x18\x1e \x01(\v2\x11.virga.meta.ChoreH\x00R\x05chore\x12K\n" +
+	"\x11init_transactions\x18( \x01(\v2\x1c.virga.meta.InitTransactionsH\x00R\x10initTransactions\x12N\n" +
+	"\x12extend_transaction\x18) \x01(\v2\x1d.virga.meta.ExtendTransactionH\x00R\x11extendTransaction\x12?\n" +
+	"\rstage_offsets\x18* \x01(\v2\x18.virga.meta.StageOffsetsH\x00R\fstageOffsets\x12E\n" +
+	"\x0fend_transaction\x18+ \x01(\v2\x1a.virga.meta.EndTransactionH\x00R\x0eendTransaction\x12R\n" +
+	"\x14time_out_transaction\x18, \x01(\v2\x1e.virga.meta.TimeOutTransactionH\x00R\x12timeOutTransaction\x12Q\n" +
+	"\x13forget_transactions\x18- \x01(\v2\x1e.virga.meta.ForgetTransactionsH\x00R\x12forgetTransactionsB\x06\n" +
 	"\x04body\"f\n" +
 	"\x04Turn\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\x04R\x05lease\x12\x12\n" +
 	"\x04lane\x18\x02 \x01(\rR\x04lane\x12\x16\n" +
 	"\x06number\x18\x03 \x01(\x04R\x06number\x12\x1c\n" +
-	"\tconfirmed\x18\x04 \x01(\x04R\tconfirmed\"\xf1\x01\n" +
+	"\tconfirmed\x18\x04 \x01(\x04R\tconfirmed\"\xb2\x02\n" +
 	"\x06Result\x12'\n" +
 	"\x05fault\x18\x01 \x01(\v2\x11.virga.meta.FaultR\x05fault\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\x12/\n" +
@@ -1437,7 +1566,8 @@ const file_internal_metapb_command_proto_rawDesc = "" +
 	"\x05lease\x18\x04 \x01(\x04R\x05lease\x12-\n" +
 	"\acluster\x18\x05 \x01(\v2\x13.virga.meta.ClusterR\acluster\x12\x14\n" +
 	"\x05first\x18\x06 \x01(\x03R\x05first\x12\x1c\n" +
-	"\tconflicts\x18\x1e \x03(\x05R\tconflicts\"5\n" +
+	"\tconflicts\x18\x1e \x03(\x05R\tconflicts\x12?\n" +
+	"\vtransaction\x18( \x01(\v2\x1d.virga.meta.TransactionResultR\vtransaction\"5\n" +
 	"\x05Fault\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\rR\x04kind\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"9\n" +
@@ -1454,7 +1584,7 @@ const file_internal_metapb_command_proto_rawDesc = "" +
 	"\x0fCommitPartition\x12'\n" +
 	"\x02id\x18\x01 \x01(\v2\x17.virga.meta.PartitionIDR\x02id\x12)\n" +
 	"\x06blocks\x18\x02 \x03(\v2\x11.virga.meta.BlockR\x06blocks\x121\n" +
-	"\abatches\x18\x03 \x03(\v2\x17.virga.meta.CommitBatchR\abatches\"\x9b\x02\n" +
+	"\abatches\x18\x03 \x03(\v2\x17.virga.meta.CommitBatchR\abatches\"\xda\x02\n" +
 	"\vCommitBatch\x12\x14\n" +
 	"\x05block\x18\x01 \x01(\x05R\x05block\x12\x12\n" +
 	"\x04skip\x18\x02 \x01(\x05R\x04skip\x12\x14\n" +
@@ -1466,7 +1596,9 @@ const file_internal_metapb_command_proto_rawDesc = "" +
 	"\bsequence\x18\b \x01(\x11R\bsequence\x12\x19\n" +
 	"\blast_try\x18\t \x01(\bR\alastTry\x12$\n" +
 	"\rtransactional\x18\n" +
-	" \x01(\bR\rtransactional\"\x9b\x01\n" +
+	" \x01(\bR\rtransactional\x12'\n" +
+	"\x0ftransaction_tag\x18\v \x01(\x06R\x0etransactionTag\x12\x14\n" +
+	"\x05joins\x18\f \x01(\bR\x05joins\"\x9b\x01\n" +
 	"\aVerdict\x12\x18\n" +
 	"\arefusal\x18\x01 \x01(\rR\arefusal\x12\x12\n" +
 	"\x04base\x18\x02 \x01(\x03R\x04base\x12\x1b\n" +
@@ -1515,32 +1647,39 @@ func file_internal_metapb_command_proto_rawDescGZIP() []byte {
 
 var file_internal_metapb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_internal_metapb_command_proto_goTypes = []any{
-	(*Command)(nil),          // 0: virga.meta.Command
-	(*Turn)(nil),             // 1: virga.meta.Turn
-	(*Result)(nil),           // 2: virga.meta.Result
-	(*Fault)(nil),            // 3: virga.meta.Fault
-	(*PartitionID)(nil),      // 4: virga.meta.PartitionID
-	(*Commit)(nil),           // 5: virga.meta.Commit
-	(*CommitPartition)(nil),  // 6: virga.meta.CommitPartition
-	(*CommitBatch)(nil),      // 7: virga.meta.CommitBatch
-	(*Verdict)(nil),          // 8: virga.meta.Verdict
-	(*OpenLease)(nil),        // 9: virga.meta.OpenLease
-	(*DrainLease)(nil),       // 10: virga.meta.DrainLease
-	(*EndLease)(nil),         // 11: virga.meta.EndLease
-	(*ClaimBucket)(nil),      // 12: virga.meta.ClaimBucket
-	(*CreateTopic)(nil),      // 13: virga.meta.CreateTopic
-	(*UpdateTopic)(nil),      // 14: virga.meta.UpdateTopic
-	(*DeleteTopic)(nil),      // 15: virga.meta.DeleteTopic
-	(*Trim)(nil),             // 16: virga.meta.Trim
-	(*SetProperties)(nil),    // 17: virga.meta.SetProperties
-	(*ReserveProducers)(nil), // 18: virga.meta.ReserveProducers
-	(*GroupChange)(nil),      // 19: virga.meta.GroupChange
-	(*Chore)(nil),            // 20: virga.meta.Chore
-	(*Cluster)(nil),          // 21: virga.meta.Cluster
-	(*Block)(nil),            // 22: virga.meta.Block
-	(*Gateway)(nil),          // 23: virga.meta.Gateway
-	(*Topic)(nil),            // 24: virga.meta.Topic
-	(*Properties)(nil),       // 25: virga.meta.Properties
+	(*Command)(nil),            // 0: virga.meta.Command
+	(*Turn)(nil),               // 1: virga.meta.Turn
+	(*Result)(nil),             // 2: virga.meta.Result
+	(*Fault)(nil),              // 3: virga.meta.Fault
+	(*PartitionID)(nil),        // 4: virga.meta.PartitionID
+	(*Commit)(nil),             // 5: virga.meta.Commit
+	(*CommitPartition)(nil),    // 6: virga.meta.CommitPartition
+	(*CommitBatch)(nil),        // 7: virga.meta.CommitBatch
+	(*Verdict)(nil),            // 8: virga.meta.Verdict
+	(*OpenLease)(nil),          // 9: virga.meta.OpenLease
+	(*DrainLease)(nil),         // 10: virga.meta.DrainLease
+	(*EndLease)(nil),           // 11: virga.meta.EndLease
+	(*ClaimBucket)(nil),        // 12: virga.meta.ClaimBucket
+	(*CreateTopic)(nil),        // 13: virga.meta.CreateTopic
+	(*UpdateTopic)(nil),        // 14: virga.meta.UpdateTopic
+	(*DeleteTopic)(nil),        // 15: virga.meta.DeleteTopic
+	(*Trim)(nil),               // 16: virga.meta.Trim
+	(*SetProperties)(nil),      // 17: virga.meta.SetProperties
+	(*ReserveProducers)(nil),   // 18: virga.meta.ReserveProducers
+	(*GroupChange)(nil),        // 19: virga.meta.GroupChange
+	(*Chore)(nil),              // 20: virga.meta.Chore
+	(*InitTransactions)(nil),   // 21: virga.meta.InitTransactions
+	(*ExtendTransaction)(nil),  // 22: virga.meta.ExtendTransaction
+	(*StageOffsets)(nil),       // 23: virga.meta.StageOffsets
+	(*EndTransaction)(nil),     // 24: virga.meta.EndTransaction
+	(*TimeOutTransaction)(nil), // 25: virga.meta.TimeOutTransaction
+	(*ForgetTransactions)(nil), // 26: virga.meta.ForgetTransactions
+	(*Cluster)(nil),            // 27: virga.meta.Cluster
+	(*TransactionResult)(nil),  // 28: virga.meta.TransactionResult
+	(*Block)(nil),              // 29: virga.meta.Block
+	(*Gateway)(nil),            // 30: virga.meta.Gateway
+	(*Topic)(nil),              // 31: virga.meta.Topic
+	(*Properties)(nil),         // 32: virga.meta.Properties
 }
 var file_internal_metapb_command_proto_depIdxs = []int32{
 	1,  // 0: virga.meta.Command.turn:type_name -> virga.meta.Turn
@@ -1557,23 +1696,30 @@ var file_internal_metapb_command_proto_depIdxs = []int32{
 	18, // 11: virga.meta.Command.reserve_producers:type_name -> virga.meta.ReserveProducers
 	19, // 12: virga.meta.Command.group_change:type_name -> virga.meta.GroupChange
 	20, // 13: virga.meta.Command.chore:type_name -> virga.meta.Chore
-	3,  // 14: virga.meta.Result.fault:type_name -> virga.meta.Fault
-	8,  // 15: virga.meta.Result.verdicts:type_name -> virga.meta.Verdict
-	21, // 16: virga.meta.Result.cluster:type_name -> virga.meta.Cluster
-	6,  // 17: virga.meta.Commit.partitions:type_name -> virga.meta.CommitPartition
-	4,  // 18: virga.meta.CommitPartition.id:type_name -> virga.meta.PartitionID
-	22, // 19: virga.meta.CommitPartition.blocks:type_name -> virga.meta.Block
-	7,  // 20: virga.meta.CommitPartition.batches:type_name -> virga.meta.CommitBatch
-	23, // 21: virga.meta.OpenLease.gateway:type_name -> virga.meta.Gateway
-	24, // 22: virga.meta.CreateTopic.topic:type_name -> virga.meta.Topic
-	24, // 23: virga.meta.UpdateTopic.topic:type_name -> virga.meta.Topic
-	4,  // 24: virga.meta.Trim.id:type_name -> virga.meta.PartitionID
-	25, // 25: virga.meta.SetProperties.properties:type_name -> virga.meta.Properties
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	21, // 14: virga.meta.Command.init_transactions:type_name -> virga.meta.InitTransactions
+	22, // 15: virga.meta.Command.extend_transaction:type_name -> virga.meta.ExtendTransaction
+	23, // 16: virga.meta.Command.stage_offsets:type_name -> virga.meta.StageOffsets
+	24, // 17: virga.meta.Command.end_transaction:type_name -> virga.meta.EndTransaction
+	25, // 18: virga.meta.Command.time_out_transaction:type_name -> virga.meta.TimeOutTransaction
+	26, // 19: virga.meta.Command.forget_transactions:type_name -> virga.meta.ForgetTransactions
+	3,  // 20: virga.meta.Result.fault:type_name -> virga.meta.Fault
+	8,  // 21: virga.meta.Result.verdicts:type_name -> virga.meta.Verdict
+	27, // 22: virga.meta.Result.cluster:type_name -> virga.meta.Cluster
+	28, // 23: virga.meta.Result.transaction:type_name -> virga.meta.TransactionResult
+	6,  // 24: virga.meta.Commit.partitions:type_name -> virga.meta.CommitPartition
+	4,  // 25: virga.meta.CommitPartition.id:type_name -> virga.meta.PartitionID
+	29, // 26: virga.meta.CommitPartition.blocks:type_name -> virga.meta.Block
+	7,  // 27: virga.meta.CommitPartition.batches:type_name -> virga.meta.CommitBatch
+	30, // 28: virga.meta.OpenLease.gateway:type_name -> virga.meta.Gateway
+	31, // 29: virga.meta.CreateTopic.topic:type_name -> virga.meta.Topic
+	31, // 30: virga.meta.UpdateTopic.topic:type_name -> virga.meta.Topic
+	4,  // 31: virga.meta.Trim.id:type_name -> virga.meta.PartitionID
+	32, // 32: virga.meta.SetProperties.properties:type_name -> virga.meta.Properties
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_internal_metapb_command_proto_init() }
@@ -1584,6 +1730,7 @@ func file_internal_metapb_command_proto_init() {
 	file_internal_metapb_chore_proto_init()
 	file_internal_metapb_group_proto_init()
 	file_internal_metapb_rows_proto_init()
+	file_internal_metapb_transaction_proto_init()
 	file_internal_metapb_command_proto_msgTypes[0].OneofWrappers = []any{
 		(*Command_Commit)(nil),
 		(*Command_OpenLease)(nil),
@@ -1598,6 +1745,12 @@ func file_internal_metapb_command_proto_init() {
 		(*Command_ReserveProducers)(nil),
 		(*Command_GroupChange)(nil),
 		(*Command_Chore)(nil),
+		(*Command_InitTransactions)(nil),
+		(*Command_ExtendTransaction)(nil),
+		(*Command_StageOffsets)(nil),
+		(*Command_EndTransaction)(nil),
+		(*Command_TimeOutTransaction)(nil),
+		(*Command_ForgetTransactions)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

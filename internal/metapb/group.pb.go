@@ -930,7 +930,9 @@ type GroupOffsetRow struct {
 	Metadata      []byte                 `protobuf:"bytes,3,opt,name=metadata,proto3" json:"metadata,omitempty"`
 	CommittedAtMs int64                  `protobuf:"varint,4,opt,name=committed_at_ms,json=committedAtMs,proto3" json:"committed_at_ms,omitempty"`
 	// Present if the commit named its own retention.
-	ExpiresAtMs   *int64 `protobuf:"varint,5,opt,name=expires_at_ms,json=expiresAtMs,proto3,oneof" json:"expires_at_ms,omitempty"`
+	ExpiresAtMs *int64 `protobuf:"varint,5,opt,name=expires_at_ms,json=expiresAtMs,proto3,oneof" json:"expires_at_ms,omitempty"`
+	// The index of the command that committed or staged it.
+	Index         uint64 `protobuf:"varint,6,opt,name=index,proto3" json:"index,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -996,6 +998,13 @@ func (x *GroupOffsetRow) GetCommittedAtMs() int64 {
 func (x *GroupOffsetRow) GetExpiresAtMs() int64 {
 	if x != nil && x.ExpiresAtMs != nil {
 		return *x.ExpiresAtMs
+	}
+	return 0
+}
+
+func (x *GroupOffsetRow) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
 	}
 	return 0
 }
@@ -1080,13 +1089,14 @@ const file_internal_metapb_group_proto_rawDesc = "" +
 	"\n" +
 	"partitions\x18\x02 \x03(\x05R\n" +
 	"partitions\x12\x16\n" +
-	"\x06epochs\x18\x03 \x03(\x05R\x06epochs\"\xca\x01\n" +
+	"\x06epochs\x18\x03 \x03(\x05R\x06epochs\"\xe0\x01\n" +
 	"\x0eGroupOffsetRow\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12!\n" +
 	"\fleader_epoch\x18\x02 \x01(\x05R\vleaderEpoch\x12\x1a\n" +
 	"\bmetadata\x18\x03 \x01(\fR\bmetadata\x12&\n" +
 	"\x0fcommitted_at_ms\x18\x04 \x01(\x03R\rcommittedAtMs\x12'\n" +
-	"\rexpires_at_ms\x18\x05 \x01(\x03H\x00R\vexpiresAtMs\x88\x01\x01B\x10\n" +
+	"\rexpires_at_ms\x18\x05 \x01(\x03H\x00R\vexpiresAtMs\x88\x01\x01\x12\x14\n" +
+	"\x05index\x18\x06 \x01(\x04R\x05indexB\x10\n" +
 	"\x0e_expires_at_ms*\x86\x01\n" +
 	"\n" +
 	"GroupPhase\x12\x15\n" +

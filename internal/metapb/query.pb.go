@@ -30,6 +30,7 @@ type Query struct {
 	//	*Query_Catalog
 	//	*Query_Locate
 	//	*Query_Producers
+	//	*Query_Transactions
 	Body          isQuery_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -99,6 +100,15 @@ func (x *Query) GetProducers() *ProducersQuery {
 	return nil
 }
 
+func (x *Query) GetTransactions() *TransactionsQuery {
+	if x != nil {
+		if x, ok := x.Body.(*Query_Transactions); ok {
+			return x.Transactions
+		}
+	}
+	return nil
+}
+
 type isQuery_Body interface {
 	isQuery_Body()
 }
@@ -115,11 +125,17 @@ type Query_Producers struct {
 	Producers *ProducersQuery `protobuf:"bytes,3,opt,name=producers,proto3,oneof"`
 }
 
+type Query_Transactions struct {
+	Transactions *TransactionsQuery `protobuf:"bytes,40,opt,name=transactions,proto3,oneof"`
+}
+
 func (*Query_Catalog) isQuery_Body() {}
 
 func (*Query_Locate) isQuery_Body() {}
 
 func (*Query_Producers) isQuery_Body() {}
+
+func (*Query_Transactions) isQuery_Body() {}
 
 type Answer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -130,7 +146,8 @@ type Answer struct {
 	Locations []*Location `protobuf:"bytes,3,rep,name=locations,proto3" json:"locations,omitempty"`
 	Producers []*Producer `protobuf:"bytes,4,rep,name=producers,proto3" json:"producers,omitempty"`
 	// Whether the feed that the query named now follows its partitions.
-	Followed      bool `protobuf:"varint,5,opt,name=followed,proto3" json:"followed,omitempty"`
+	Followed      bool             `protobuf:"varint,5,opt,name=followed,proto3" json:"followed,omitempty"`
+	Transactions  *TransactionPage `protobuf:"bytes,40,opt,name=transactions,proto3" json:"transactions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -198,6 +215,13 @@ func (x *Answer) GetFollowed() bool {
 		return x.Followed
 	}
 	return false
+}
+
+func (x *Answer) GetTransactions() *TransactionPage {
+	if x != nil {
+		return x.Transactions
+	}
+	return nil
 }
 
 // CatalogQuery asks for the cluster's state and for some topics, or all.
@@ -687,18 +711,20 @@ var File_internal_metapb_query_proto protoreflect.FileDescriptor
 const file_internal_metapb_query_proto_rawDesc = "" +
 	"\n" +
 	"\x1binternal/metapb/query.proto\x12\n" +
-	"virga.meta\x1a\x1dinternal/metapb/command.proto\x1a\x1ainternal/metapb/rows.proto\"\xb4\x01\n" +
+	"virga.meta\x1a\x1dinternal/metapb/command.proto\x1a\x1ainternal/metapb/rows.proto\x1a!internal/metapb/transaction.proto\"\xf9\x01\n" +
 	"\x05Query\x124\n" +
 	"\acatalog\x18\x01 \x01(\v2\x18.virga.meta.CatalogQueryH\x00R\acatalog\x121\n" +
 	"\x06locate\x18\x02 \x01(\v2\x17.virga.meta.LocateQueryH\x00R\x06locate\x12:\n" +
-	"\tproducers\x18\x03 \x01(\v2\x1a.virga.meta.ProducersQueryH\x00R\tproducersB\x06\n" +
-	"\x04body\"\xd1\x01\n" +
+	"\tproducers\x18\x03 \x01(\v2\x1a.virga.meta.ProducersQueryH\x00R\tproducers\x12C\n" +
+	"\ftransactions\x18( \x01(\v2\x1d.virga.meta.TransactionsQueryH\x00R\ftransactionsB\x06\n" +
+	"\x04body\"\x92\x02\n" +
 	"\x06Answer\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12-\n" +
 	"\acatalog\x18\x02 \x01(\v2\x13.virga.meta.CatalogR\acatalog\x122\n" +
 	"\tlocations\x18\x03 \x03(\v2\x14.virga.meta.LocationR\tlocations\x122\n" +
 	"\tproducers\x18\x04 \x03(\v2\x14.virga.meta.ProducerR\tproducers\x12\x1a\n" +
-	"\bfollowed\x18\x05 \x01(\bR\bfollowed\"\\\n" +
+	"\bfollowed\x18\x05 \x01(\bR\bfollowed\x12?\n" +
+	"\ftransactions\x18( \x01(\v2\x1b.virga.meta.TransactionPageR\ftransactions\"\\\n" +
 	"\fCatalogQuery\x12\x14\n" +
 	"\x05names\x18\x01 \x03(\tR\x05names\x12\x10\n" +
 	"\x03ids\x18\x02 \x03(\fR\x03ids\x12\x10\n" +
@@ -754,49 +780,53 @@ func file_internal_metapb_query_proto_rawDescGZIP() []byte {
 
 var file_internal_metapb_query_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_internal_metapb_query_proto_goTypes = []any{
-	(*Query)(nil),          // 0: virga.meta.Query
-	(*Answer)(nil),         // 1: virga.meta.Answer
-	(*CatalogQuery)(nil),   // 2: virga.meta.CatalogQuery
-	(*Catalog)(nil),        // 3: virga.meta.Catalog
-	(*LocateQuery)(nil),    // 4: virga.meta.LocateQuery
-	(*FeedID)(nil),         // 5: virga.meta.FeedID
-	(*Cursor)(nil),         // 6: virga.meta.Cursor
-	(*Location)(nil),       // 7: virga.meta.Location
-	(*ProducersQuery)(nil), // 8: virga.meta.ProducersQuery
-	(*Producer)(nil),       // 9: virga.meta.Producer
-	(*Cluster)(nil),        // 10: virga.meta.Cluster
-	(*Properties)(nil),     // 11: virga.meta.Properties
-	(*Lease)(nil),          // 12: virga.meta.Lease
-	(*Topic)(nil),          // 13: virga.meta.Topic
-	(*PartitionID)(nil),    // 14: virga.meta.PartitionID
-	(*Bounds)(nil),         // 15: virga.meta.Bounds
-	(*Extent)(nil),         // 16: virga.meta.Extent
-	(*Abort)(nil),          // 17: virga.meta.Abort
+	(*Query)(nil),             // 0: virga.meta.Query
+	(*Answer)(nil),            // 1: virga.meta.Answer
+	(*CatalogQuery)(nil),      // 2: virga.meta.CatalogQuery
+	(*Catalog)(nil),           // 3: virga.meta.Catalog
+	(*LocateQuery)(nil),       // 4: virga.meta.LocateQuery
+	(*FeedID)(nil),            // 5: virga.meta.FeedID
+	(*Cursor)(nil),            // 6: virga.meta.Cursor
+	(*Location)(nil),          // 7: virga.meta.Location
+	(*ProducersQuery)(nil),    // 8: virga.meta.ProducersQuery
+	(*TransactionsQuery)(nil), // 9: virga.meta.TransactionsQuery
+	(*Producer)(nil),          // 10: virga.meta.Producer
+	(*TransactionPage)(nil),   // 11: virga.meta.TransactionPage
+	(*Cluster)(nil),           // 12: virga.meta.Cluster
+	(*Properties)(nil),        // 13: virga.meta.Properties
+	(*Lease)(nil),             // 14: virga.meta.Lease
+	(*Topic)(nil),             // 15: virga.meta.Topic
+	(*PartitionID)(nil),       // 16: virga.meta.PartitionID
+	(*Bounds)(nil),            // 17: virga.meta.Bounds
+	(*Extent)(nil),            // 18: virga.meta.Extent
+	(*Abort)(nil),             // 19: virga.meta.Abort
 }
 var file_internal_metapb_query_proto_depIdxs = []int32{
 	2,  // 0: virga.meta.Query.catalog:type_name -> virga.meta.CatalogQuery
 	4,  // 1: virga.meta.Query.locate:type_name -> virga.meta.LocateQuery
 	8,  // 2: virga.meta.Query.producers:type_name -> virga.meta.ProducersQuery
-	3,  // 3: virga.meta.Answer.catalog:type_name -> virga.meta.Catalog
-	7,  // 4: virga.meta.Answer.locations:type_name -> virga.meta.Location
-	9,  // 5: virga.meta.Answer.producers:type_name -> virga.meta.Producer
-	10, // 6: virga.meta.Catalog.cluster:type_name -> virga.meta.Cluster
-	11, // 7: virga.meta.Catalog.properties:type_name -> virga.meta.Properties
-	12, // 8: virga.meta.Catalog.leases:type_name -> virga.meta.Lease
-	13, // 9: virga.meta.Catalog.topics:type_name -> virga.meta.Topic
-	2,  // 10: virga.meta.Catalog.rest:type_name -> virga.meta.CatalogQuery
-	6,  // 11: virga.meta.LocateQuery.cursors:type_name -> virga.meta.Cursor
-	5,  // 12: virga.meta.LocateQuery.feed:type_name -> virga.meta.FeedID
-	14, // 13: virga.meta.Cursor.id:type_name -> virga.meta.PartitionID
-	15, // 14: virga.meta.Location.bounds:type_name -> virga.meta.Bounds
-	16, // 15: virga.meta.Location.extents:type_name -> virga.meta.Extent
-	17, // 16: virga.meta.Location.aborts:type_name -> virga.meta.Abort
-	14, // 17: virga.meta.ProducersQuery.id:type_name -> virga.meta.PartitionID
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	9,  // 3: virga.meta.Query.transactions:type_name -> virga.meta.TransactionsQuery
+	3,  // 4: virga.meta.Answer.catalog:type_name -> virga.meta.Catalog
+	7,  // 5: virga.meta.Answer.locations:type_name -> virga.meta.Location
+	10, // 6: virga.meta.Answer.producers:type_name -> virga.meta.Producer
+	11, // 7: virga.meta.Answer.transactions:type_name -> virga.meta.TransactionPage
+	12, // 8: virga.meta.Catalog.cluster:type_name -> virga.meta.Cluster
+	13, // 9: virga.meta.Catalog.properties:type_name -> virga.meta.Properties
+	14, // 10: virga.meta.Catalog.leases:type_name -> virga.meta.Lease
+	15, // 11: virga.meta.Catalog.topics:type_name -> virga.meta.Topic
+	2,  // 12: virga.meta.Catalog.rest:type_name -> virga.meta.CatalogQuery
+	6,  // 13: virga.meta.LocateQuery.cursors:type_name -> virga.meta.Cursor
+	5,  // 14: virga.meta.LocateQuery.feed:type_name -> virga.meta.FeedID
+	16, // 15: virga.meta.Cursor.id:type_name -> virga.meta.PartitionID
+	17, // 16: virga.meta.Location.bounds:type_name -> virga.meta.Bounds
+	18, // 17: virga.meta.Location.extents:type_name -> virga.meta.Extent
+	19, // 18: virga.meta.Location.aborts:type_name -> virga.meta.Abort
+	16, // 19: virga.meta.ProducersQuery.id:type_name -> virga.meta.PartitionID
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_internal_metapb_query_proto_init() }
@@ -806,10 +836,12 @@ func file_internal_metapb_query_proto_init() {
 	}
 	file_internal_metapb_command_proto_init()
 	file_internal_metapb_rows_proto_init()
+	file_internal_metapb_transaction_proto_init()
 	file_internal_metapb_query_proto_msgTypes[0].OneofWrappers = []any{
 		(*Query_Catalog)(nil),
 		(*Query_Locate)(nil),
 		(*Query_Producers)(nil),
+		(*Query_Transactions)(nil),
 	}
 	file_internal_metapb_query_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}

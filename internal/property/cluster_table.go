@@ -38,6 +38,18 @@ var cluster = newTable("cluster", append([]*property{
 		help: "How long a partition remembers an idempotent producer that has gone quiet.",
 	},
 	{
+		name: "transaction.max.timeout.ms", domain: atLeast(Int, 1), fallback: "900000", aliases: aliases("transaction_max_timeout_ms"),
+		help: "The longest transaction timeout that a producer may ask for.",
+	},
+	{
+		name: "transactional.id.expiration.ms", domain: atLeast(Int, 1), fallback: "604800000", aliases: aliases("transactional_id_expiration_ms"),
+		help: "How long a transactional id is remembered after its last transaction.",
+	},
+	{
+		name: "transaction.remove.expired.transaction.cleanup.interval.ms", domain: atLeast(Int, 1), fallback: "3600000",
+		help: "How often expired transactional ids are looked for.",
+	},
+	{
 		name: "group.min.session.timeout.ms", domain: atLeast(Int, 0), fallback: "6000",
 		help: "The shortest session timeout that a member of a classic group may ask for.",
 	},

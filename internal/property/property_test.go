@@ -180,6 +180,7 @@ func TestTypedDefaults(t *testing.T) {
 		GroupConsumerSessionTimeout: 45 * time.Second, GroupConsumerHeartbeatInterval: 5 * time.Second,
 		GroupMaxSize: 1<<31 - 1, GroupConsumerMaxSize: 1<<31 - 1, OffsetMetadataMaxBytes: 4096,
 		OffsetsRetention: 7 * 24 * time.Hour, OffsetsRetentionCheckInterval: 10 * time.Minute, ProducerIDExpiration: 24 * time.Hour,
+		TransactionMaxTimeout: 15 * time.Minute, TransactionalIDExpiration: 7 * 24 * time.Hour, TransactionalIDCheckInterval: time.Hour,
 	}
 	if diff := cmp.Diff(wantCluster, Defaults{Static: values{"min.replication.factor": "3"}}.Cluster()); diff != "" {
 		t.Error(diff)

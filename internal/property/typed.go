@@ -28,6 +28,10 @@ type Cluster struct {
 	OffsetsRetention              time.Duration
 	OffsetsRetentionCheckInterval time.Duration
 	ProducerIDExpiration          time.Duration
+
+	TransactionMaxTimeout        time.Duration
+	TransactionalIDExpiration    time.Duration
+	TransactionalIDCheckInterval time.Duration
 }
 
 // Cluster returns the cluster's effective properties.
@@ -57,6 +61,10 @@ func (d Defaults) Cluster() Cluster {
 		OffsetsRetention:              duration("offsets.retention.minutes", time.Minute),
 		OffsetsRetentionCheckInterval: duration("offsets.retention.check.interval.ms", time.Millisecond),
 		ProducerIDExpiration:          duration("producer.id.expiration.ms", time.Millisecond),
+
+		TransactionMaxTimeout:        duration("transaction.max.timeout.ms", time.Millisecond),
+		TransactionalIDExpiration:    duration("transactional.id.expiration.ms", time.Millisecond),
+		TransactionalIDCheckInterval: duration("transaction.remove.expired.transaction.cleanup.interval.ms", time.Millisecond),
 	}
 }
 

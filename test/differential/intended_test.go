@@ -21,13 +21,20 @@ type difference struct {
 var intended = []difference{
 	{
 		name:   "Set of APIs",
-		virga:  "Advertises the APIs in the table above, some from older versions than Kafka 4, and none of Kafka's feature levels.",
+		virga:  "Advertises the APIs in the table above, some from older versions than Kafka 4, AddPartitionsToTxn without the versions that brokers send to each other, and of Kafka's feature levels only `transaction.version`.",
 		reason: "It serves clients from 0.11 on, advertises only what works, and has no KRaft quorum or replication protocol to manage.",
 		findings: findings(
 			`ApiVersions ".*" \.ApiKeys\[\d+\]: \{.*\} => absent`,
 			`ApiVersions ".*" \.ApiKeys\[\d+\]\.MinVersion: (1 => 0|2 => [01])`,
 			`ApiVersions ".*" \.(Supported|Finalized)Features\[.*\]: \{.*\} => absent`,
-			`ApiVersions ".*" \.FinalizedFeaturesEpoch: positive => -1`),
+			`ApiVersions ".*" \.ApiKeys\[8\]\.MinVersion: 2 => 1`,
+			`ApiVersions ".*" \.ApiKeys\[24\]\.MaxVersion: 5 => 3`),
+	},
+	{
+		name:     "Aborts beyond a reply",
+		virga:    "Lists only the aborted transactions that overlap the records of a Fetch reply. Kafka may add later ones.",
+		reason:   "A consumer has no use for them until it fetches their records.",
+		findings: findings(`Fetch "committed, one batch from \d+" .*\.AbortedTransactions\[\d+\]: \{.*\} => absent`),
 	},
 	{
 		name:     "Fetch sessions",

@@ -11,10 +11,14 @@ import (
 	"virga/internal/metapb"
 )
 
-// Apply stores change in tx. It is deterministic. A malformed change gives a
+// Apply stores in tx the change that has the given index in the log.
+// It is deterministic. A malformed change gives a
 // fault.InvalidRequest, and any other error is the store's.
-func Apply(tx *kv.Tx, change *metapb.GroupChange) error {
+func Apply(tx *kv.Tx, index uint64, change *metapb.GroupChange) error {
 	for _, w := range change.GetWrites() {
+		if row := w.GetOffset().GetRow(); row != nil {
+			row.Index = index
+		}
 		if err := applyWrite(tx, w); err != nil {
 			return err
 		}

@@ -81,7 +81,7 @@ func (h *fakeHost) Propose(ctx context.Context, change *metapb.GroupChange) erro
 		return err
 	}
 	tx := kv.NewTx(h.store)
-	if err := errors.Join(Apply(tx, h.late), Apply(tx, change)); err != nil || tx.Oversize() {
+	if err := errors.Join(Apply(tx, 0, h.late), Apply(tx, 0, change)); err != nil || tx.Oversize() {
 		return errors.Join(fault.CommandTooLarge, err)
 	}
 	h.late = nil

@@ -34,6 +34,10 @@ type group struct {
 	touched map[string]*member
 	// changedAt and committedAt are the last steps that wrote membership and offsets.
 	changedAt, committedAt step
+	// holds counts the commands on their way to stage offsets. held is set when one
+	// has applied, since a sweep that is under way may have missed its offsets.
+	holds int
+	held  bool
 	// wakeAt is no later than any of the group's deadlines, or zero if it has none.
 	wakeAt time.Time
 }

@@ -16,6 +16,7 @@ import (
 //	'g' 0                                     last number given out (8)
 //	'g' 1 | group id                          GroupRow
 //	'g' 2 | roster (8) | member id            GroupMemberRow
+//	'g' 3 | ledger (8) | topic (16) | index (4) how many transactions have staged it (varint)
 //	'o' | ledger (8) | topic (16) | index (4) GroupOffsetRow
 //
 // A group's row names its ledger and its roster, and no number is used twice. So
@@ -25,6 +26,7 @@ const (
 	lastNumberKey = "g\x00"
 	groupPrefix   = "g\x01"
 	memberPrefix  = "g\x02"
+	stagedPrefix  = "g\x03"
 	offsetPrefix  = "o"
 
 	numberBytes    = 8
@@ -59,6 +61,10 @@ func ledgerPrefix(l ledger) []byte {
 
 func offsetKey(l ledger, p ids.Partition) []byte {
 	return binary.BigEndian.AppendUint32(append(ledgerPrefix(l), p.Topic[:]...), uint32(p.Index))
+}
+
+func stagedKey(l ledger, p ids.Partition) []byte {
+	return append([]byte(stagedPrefix), offsetKey(l, p)[len(offsetPrefix):]...)
 }
 
 // storedOffset is an offset's row with its key.

@@ -48,7 +48,7 @@ func (m *machine) commitOffsets(req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommi
 		switch {
 		case r != nil:
 			*c.code = r.code()
-		case c.asked.Metadata != nil && m.metadataTooLarge(*c.asked.Metadata):
+		case c.asked.Metadata != nil && MetadataTooLarge(*c.asked.Metadata, m.settings.OffsetMetadataMaxBytes):
 			*c.code = kerr.OffsetMetadataTooLarge.Code
 		default:
 			m.stage(writeOffset(g.ledger, c.partition, m.offsetRow(req, c.asked)))
@@ -109,23 +109,34 @@ func (m *machine) admitCommit(req *kmsg.OffsetCommitRequest, commits []commit) (
 }
 
 func (g *group) admitConsumerCommit(req *kmsg.OffsetCommitRequest, commits []commit) *refusal {
+	partitions := make([]ids.Partition, len(commits))
+	for i, c := range commits {
+		partitions[i] = c.partition
+	}
 	switch mb, r := g.identify(req.MemberID, nil); {
 	case r != nil:
 		return r
 	case !mb.speaksClassic() && req.Version < commitHasMemberEpoch:
 		return bare(kerr.UnsupportedVersion)
-	case req.Generation > mb.epoch:
+	case !mb.mayCommit(req.Generation, partitions):
 		return mb.wrongEpoch()
-	case req.Generation < mb.epoch:
-		// An old epoch will do for partitions that the member has had since (KIP-1251).
-		holds := mb.holds()
-		for _, c := range commits {
-			if since, has := holds[c.partition]; !has || req.Generation < since {
-				return mb.wrongEpoch()
-			}
-		}
 	}
 	return nil
+}
+
+// mayCommit fences a member of a consumer group. An old epoch will do for
+// partitions that the member has had since (KIP-1251).
+func (mb *member) mayCommit(epoch int32, partitions []ids.Partition) bool {
+	if epoch >= mb.epoch {
+		return epoch == mb.epoch
+	}
+	holds := mb.holds()
+	for _, p := range partitions {
+		if since, has := holds[p]; !has || epoch < since {
+			return false
+		}
+	}
+	return true
 }
 
 // wrongEpoch refuses a member of a consumer group, in the words of its protocol.
@@ -136,13 +147,13 @@ func (mb *member) wrongEpoch() *refusal {
 	return bare(kerr.StaleMemberEpoch)
 }
 
-// metadataTooLarge counts as Kafka does, in UTF-16 units whatever the property's name.
-func (m *machine) metadataTooLarge(metadata string) bool {
+// MetadataTooLarge counts as Kafka does, in UTF-16 units whatever the property's name.
+func MetadataTooLarge(metadata string, limit int) bool {
 	units := 0
 	for _, r := range metadata {
 		units += utf16.RuneLen(r)
 	}
-	return units > m.settings.OffsetMetadataMaxBytes || tooLong(&metadata)
+	return units > limit || tooLong(&metadata)
 }
 
 func (m *machine) offsetRow(req *kmsg.OffsetCommitRequest, p *kmsg.OffsetCommitRequestTopicPartition) *metapb.GroupOffsetRow {

@@ -77,7 +77,7 @@ func readOffsets(r kv.Reader, topics Topics, req *kmsg.OffsetFetchRequest, resp 
 				return err
 			}
 		}
-		if reader := (ledgerReader{r, topics, ledger(row.Ledger)}); asked.Topics == nil {
+		if reader := (ledgerReader{r, topics, ledger(row.Ledger), req.RequireStable}); asked.Topics == nil {
 			answer.Topics, err = reader.all()
 		} else {
 			answer.Topics, err = reader.some(req.Version, asked.Topics)
@@ -103,6 +103,8 @@ type ledgerReader struct {
 	store  kv.Reader
 	topics Topics
 	ledger ledger
+	// stable withholds an offset that a transaction may be about to replace.
+	stable bool
 }
 
 // all returns the offsets of the topics that still exist, by name.
@@ -117,8 +119,9 @@ func (r ledgerReader) all() (topics []kmsg.OffsetFetchResponseGroupTopic, err er
 			topics = append(topics, kmsg.OffsetFetchResponseGroupTopic{Topic: topic.Name, TopicID: topic.ID})
 		}
 		last := &topics[len(topics)-1]
-		last.Partitions = append(last.Partitions, fetched(o.partition.Index, o.row))
-		return nil
+		p, err := r.answer(o.partition, o.row)
+		last.Partitions = append(last.Partitions, p)
+		return err
 	})
 	slices.SortFunc(topics, func(a, b kmsg.OffsetFetchResponseGroupTopic) int { return cmp.Compare(a.Topic, b.Topic) })
 	return topics, err
@@ -130,13 +133,16 @@ func (r ledgerReader) some(version int16, asked []kmsg.OffsetFetchRequestGroupTo
 		topics[i].Topic, topics[i].TopicID = t.Topic, t.TopicID
 		topic, exists := r.topics.find(version, t.Topic, t.TopicID)
 		for _, index := range t.Partitions {
-			row := &metapb.GroupOffsetRow{Offset: -1, LeaderEpoch: -1}
+			row, partition := noOffset(), ids.Partition{Topic: topic.ID, Index: index}
 			if topic.has(index) {
-				if _, err := getRow(r.store, offsetKey(r.ledger, ids.Partition{Topic: topic.ID, Index: index}), row); err != nil {
+				if _, err := getRow(r.store, offsetKey(r.ledger, partition), row); err != nil {
 					return nil, err
 				}
 			}
-			p := fetched(index, row)
+			p, err := r.answer(partition, row)
+			if err != nil {
+				return nil, err
+			}
 			if !exists && version >= offsetsByTopicID {
 				p.ErrorCode = kerr.UnknownTopicID.Code
 			}
@@ -144,6 +150,19 @@ func (r ledgerReader) some(version int16, asked []kmsg.OffsetFetchRequestGroupTo
 		}
 	}
 	return topics, nil
+}
+
+func noOffset() *metapb.GroupOffsetRow { return &metapb.GroupOffsetRow{Offset: -1, LeaderEpoch: -1} }
+
+func (r ledgerReader) answer(p ids.Partition, row *metapb.GroupOffsetRow) (kmsg.OffsetFetchResponseGroupTopicPartition, error) {
+	if r.stable {
+		if _, staged, err := r.store.Get(stagedKey(r.ledger, p)); staged || err != nil {
+			withheld := fetched(p.Index, noOffset())
+			withheld.ErrorCode = kerr.UnstableOffsetCommit.Code
+			return withheld, err
+		}
+	}
+	return fetched(p.Index, row), nil
 }
 
 func fetched(index int32, row *metapb.GroupOffsetRow) kmsg.OffsetFetchResponseGroupTopicPartition {

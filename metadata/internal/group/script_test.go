@@ -163,7 +163,7 @@ func (b *bench) send(who *actor, req kmsg.Request) effects {
 
 func (b *bench) apply(writes []*metapb.GroupWrite) {
 	command := kv.NewTx(b.store)
-	b.check(Apply(command, &metapb.GroupChange{Writes: writes}))
+	b.check(Apply(command, 0, &metapb.GroupChange{Writes: writes}))
 	if command.Oversize() {
 		b.t.Fatalf("a command of %d writes is too large", len(writes))
 	}

@@ -25,6 +25,16 @@ func newSweep(durable step) *sweep {
 }
 
 func (s *sweep) readPage(r kv.Reader) (page []storedOffset, err error) {
+	// These come first, or a transaction could end between the two and be missed.
+	if string(s.next) == offsetPrefix {
+		staged, err := stagedLedgers(r)
+		if err != nil {
+			return nil, err
+		}
+		for _, l := range staged {
+			s.inUse[l] = true
+		}
+	}
 	var next []byte
 	var failure error
 	err = r.Scan(s.next, kv.PrefixEnd([]byte(offsetPrefix)), func(key, value []byte) bool {
@@ -89,7 +99,9 @@ func (m *machine) expired(g *group, o storedOffset) bool {
 func (m *machine) dropUnused(s *sweep) {
 	for _, l := range slices.Sorted(maps.Keys(m.ledgers)) {
 		g := m.ledgers[l]
-		if !s.inUse[l] && len(g.members)+len(g.pending) == 0 && max(g.changedAt, g.committedAt) <= s.durable {
+		if g.holds > 0 || g.held {
+			g.held = false
+		} else if !s.inUse[l] && len(g.members)+len(g.pending) == 0 && max(g.changedAt, g.committedAt) <= s.durable {
 			m.note(g, "group expired", "")
 			m.drop(g)
 		}

@@ -100,8 +100,20 @@ func (a *applier) run(c *metapb.Command) {
 		refusal = a.setProperties(body.SetProperties)
 	case *metapb.Command_ReserveProducers:
 		a.reserveProducers(body.ReserveProducers)
+	case *metapb.Command_InitTransactions:
+		refusal = a.initTransactions(body.InitTransactions)
+	case *metapb.Command_ExtendTransaction:
+		refusal = a.extendTransaction(body.ExtendTransaction)
+	case *metapb.Command_StageOffsets:
+		refusal = a.stageOffsets(body.StageOffsets)
+	case *metapb.Command_EndTransaction:
+		refusal = a.endTransaction(body.EndTransaction)
+	case *metapb.Command_TimeOutTransaction:
+		refusal = a.timeOutTransaction(body.TimeOutTransaction)
+	case *metapb.Command_ForgetTransactions:
+		a.forgetTransactions(body.ForgetTransactions)
 	case *metapb.Command_GroupChange:
-		if err := group.Apply(a.tx, body.GroupChange); errors.Is(err, fault.InvalidRequest) {
+		if err := group.Apply(a.tx, a.index, body.GroupChange); errors.Is(err, fault.InvalidRequest) {
 			refusal = err
 		} else {
 			a.fail(err)

@@ -1,6 +1,8 @@
 package state
 
 import (
+	"cmp"
+
 	"virga/internal/fault"
 	"virga/internal/ids"
 	"virga/internal/kv"
@@ -10,6 +12,10 @@ import (
 // MaxCommitBatches keeps a commit within what one command may write. At worst a
 // batch writes three rows: an extent, its partition's bounds and its producer.
 const MaxCommitBatches = (kv.MaxCommandKeys - 2*MaxUnconfirmed) / 3
+
+// TransactionalWeight is how many batches a transactional one counts as. It may
+// write four rows more, to open its transaction and add the partition.
+const TransactionalWeight = 3
 
 func (a *applier) commit(c *metapb.Commit) error {
 	if len(c.GetPartitions()) == 0 {
@@ -57,8 +63,8 @@ func (a *applier) commitPartition(c *metapb.Commit, part *metapb.CommitPartition
 		if b.GetRecords() < 1 || b.GetBlock() < 0 || int(b.GetBlock()) >= len(part.GetBlocks()) {
 			return nil, fault.InvalidRequest.New("the commit names a batch with no records or no block")
 		}
-		verdict := a.admit(p, b, ids.Offset(bounds.GetEnd()), c.GetProducerExpiryMs())
-		verdict.LogStart = bounds.GetStart()
+		verdict := a.admit(p, b, bounds, c.GetProducerExpiryMs())
+		verdict.LogStart = cmp.Or(verdict.GetLogStart(), bounds.GetStart())
 		a.result.Verdicts = append(a.result.Verdicts, verdict)
 		if verdict.GetRefusal() != 0 || verdict.GetDuplicate() {
 			continue

@@ -28,7 +28,7 @@ import (
 //	n lease lane number                 Result
 //
 // Keys that start with g or o are package group's, and with a zero byte package
-// consensus's.
+// consensus's. Those of transactions are drawn in txn_rows.go.
 const layoutVersion = 1
 
 func clusterKey() []byte    { return []byte{'c'} }

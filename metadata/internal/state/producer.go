@@ -12,31 +12,49 @@ import (
 // and so how many it can send again.
 const recentBatches = 5
 
-// admit decides whether a batch gets the offsets from base on, and if so
-// records it for its producer.
-func (a *applier) admit(p ids.Partition, b *metapb.CommitBatch, base ids.Offset, expiryMs int64) *metapb.Verdict {
+// admit decides whether a batch gets the partition's next offsets, and if so
+// records it for its producer and its transaction.
+func (a *applier) admit(p ids.Partition, b *metapb.CommitBatch, bounds *metapb.Bounds, expiryMs int64) *metapb.Verdict {
+	var joining *metapb.Transaction
 	if b.GetTransactional() {
-		return refused(fault.InvalidTransaction)
+		var refusal fault.Kind
+		if joining, refusal = a.checkTransactional(p, b); refusal != 0 {
+			return &metapb.Verdict{Refusal: uint32(refusal), LogStart: -1} // Kafka judges this before it looks at the log
+		}
 	}
-	accepted := &metapb.Verdict{Base: int64(base)}
+	base := bounds.GetEnd()
 	if b.GetProducer() < 0 {
-		return accepted
+		return &metapb.Verdict{Base: base}
 	}
 	key := producerKey(p, ids.Producer(b.GetProducer()))
-	producer := get[metapb.Producer](&a.rows, key)
-	if expiryMs > 0 && a.nowMs-producer.GetWrittenMs() >= expiryMs {
+	producer, next := get[metapb.Producer](&a.rows, key), &metapb.Producer{Id: b.GetProducer(), Epoch: b.GetEpoch(), WrittenMs: a.nowMs}
+	if producer != nil && producer.FirstOpen != nil {
+		if next.FirstOpen = producer.FirstOpen; !b.GetTransactional() {
+			return refused(fault.InvalidTransaction)
+		}
+	} else if expiryMs > 0 && a.nowMs-producer.GetWrittenMs() >= expiryMs {
 		producer = nil
 	}
 	if verdict := checkSequence(producer, b); verdict != nil {
 		return verdict
 	}
+	if joining != nil {
+		a.holdPartition(joining, p)
+		a.putTransaction(joining)
+	}
+	if b.GetTransactional() && next.FirstOpen == nil {
+		next.FirstOpen = &base
+		a.unsettle(p, bounds)
+	}
 	var recent []*metapb.RecentBatch
 	if producer.GetEpoch() == b.GetEpoch() {
 		recent = producer.GetRecent()
 	}
-	recent = append(recent, &metapb.RecentBatch{Sequence: b.GetSequence(), Records: b.GetRecords(), Base: int64(base), MaxTimestamp: b.GetMaxTimestamp()})
-	a.put(key, &metapb.Producer{Id: b.GetProducer(), Epoch: b.GetEpoch(), Recent: recent[max(0, len(recent)-recentBatches):], WrittenMs: a.nowMs})
-	return accepted
+	recent = append(recent, &metapb.RecentBatch{Sequence: b.GetSequence(), Records: b.GetRecords(), Base: base, MaxTimestamp: b.GetMaxTimestamp()})
+	next.HasMarker = producer.GetHasMarker()
+	next.Recent = recent[max(0, len(recent)-recentBatches):]
+	a.put(key, next)
+	return &metapb.Verdict{Base: base}
 }
 
 // checkSequence returns nil if the batch is the producer's next. It follows
@@ -62,7 +80,7 @@ func checkSequence(producer *metapb.Producer, b *metapb.CommitBatch) *metapb.Ver
 		return nil
 	case ahead && !b.GetLastTry():
 		return refused(fault.EarlySequence)
-	case producer == nil:
+	case producer == nil && !b.GetJoins(): // or else its epoch is new, and starts at 0
 		return nil // its state has expired, and it carries on where it was
 	default:
 		return refused(fault.OutOfOrderSequence)

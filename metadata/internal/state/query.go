@@ -55,6 +55,8 @@ func Answer(store kv.Reader, q *metapb.Query) (*metapb.Answer, error) {
 			answer.Producers = append(answer.Producers, producer)
 			return len(answer.Producers) < ProducerPage
 		})
+	case *metapb.Query_Transactions:
+		answer.Transactions = r.transactions(body.Transactions)
 	default:
 		return nil, fault.InvalidRequest.New("the query is unknown to this release")
 	}

@@ -1,0 +1,73 @@
+package gateway
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/internal/metapb"
+)
+
+// transactionAPIs each become one command of the state machine, which applies it
+// at most once however often the gateway has to send it. AddPartitionsToTxn ends
+// at version 3: later ones are for brokers to send to each other.
+func transactionAPIs() []api {
+	return []api{
+		{key: kmsg.AddPartitionsToTxn, min: 0, max: 3, maxFrame: listFrame, reads: true, handle: handler(addPartitionsToTxn)},
+		{key: kmsg.AddOffsetsToTxn, min: 0, max: 4, maxFrame: 2 * smallFrame, reads: true, handle: handler(addOffsetsToTxn)},
+		{key: kmsg.TxnOffsetCommit, min: 0, max: 6, maxFrame: listFrame, handle: handler(txnOffsetCommit)},
+		{key: kmsg.EndTxn, min: 0, max: 5, maxFrame: smallFrame, handle: handler(endTxn)},
+		{key: kmsg.DescribeTransactions, min: 0, max: 0, maxFrame: listFrame, reads: true, handle: handler(describeTransactions)},
+		{key: kmsg.ListTransactions, min: 0, max: 2, maxFrame: smallFrame, reads: true, handle: handler(listTransactions)},
+	}
+}
+
+// In version 2 of the transaction protocol (KIP-890) a write adds its own
+// partition or group, and each transaction has its own epoch. A client that has
+// seen the feature announced shows that it takes part by sending these versions.
+const (
+	produceJoins         = 12
+	txnOffsetCommitJoins = 5
+	endTxnBumps          = 5
+)
+
+// From these versions on, a write outside its transaction gets TRANSACTION_ABORTABLE.
+const (
+	produceAbortable         = 11
+	txnOffsetCommitAbortable = 4
+)
+
+// announceFeatures says that the cluster speaks both transaction protocols.
+func announceFeatures(response *kmsg.ApiVersionsResponse) {
+	const name, level = "transaction.version", 2
+	// Before version 4, clients cannot take a supported range that starts at 0.
+	if response.Version >= 4 {
+		response.SupportedFeatures = []kmsg.ApiVersionsResponseSupportedFeature{{Name: name, MaxVersion: level}}
+	}
+	response.FinalizedFeaturesEpoch = 1
+	response.FinalizedFeatures = []kmsg.ApiVersionsResponseFinalizedFeature{{Name: name, MinVersionLevel: level, MaxVersionLevel: level}}
+}
+
+func holder(producer int64, epoch int16) *metapb.Holder {
+	return &metapb.Holder{Producer: producer, Epoch: int32(epoch)}
+}
+
+// coordinatorCode is code for a request to the transaction coordinator. Trouble
+// of ours gets the one error that every client answers by sending it again.
+func coordinatorCode(err error, knowsFenced bool) int16 {
+	switch c := code(err); {
+	case c == kerr.RequestTimedOut.Code:
+		return kerr.CoordinatorNotAvailable.Code
+	case c == kerr.ProducerFenced.Code && !knowsFenced:
+		return kerr.InvalidProducerEpoch.Code
+	default:
+		return c
+	}
+}
+
+// checkTransactionalID refuses an id that no producer can hold.
+func checkTransactionalID(id string) error {
+	if id == "" {
+		return kerr.InvalidRequest
+	}
+	return nil
+}

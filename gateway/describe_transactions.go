@@ -1,0 +1,63 @@
+package gateway
+
+import (
+	"cmp"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"google.golang.org/protobuf/proto"
+
+	"virga/internal/metapb"
+	"virga/metadata"
+)
+
+func describeTransactions(c *call, request *kmsg.DescribeTransactionsRequest) kmsg.Response {
+	asked, _ := distinct(request.TransactionalIDs, func(id string) string { return id })
+	views, catalog, err := c.readTransactions(asked)
+	response := request.ResponseKind().(*kmsg.DescribeTransactionsResponse)
+	for _, id := range asked {
+		reply, view := kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: id}, views[id]
+		switch err := cmp.Or(checkTransactionalID(id), err); {
+		case err != nil:
+			reply.ErrorCode = coordinatorCode(err, true)
+		case view == nil:
+			reply.ErrorCode = kerr.TransactionalIDNotFound.Code
+		default:
+			t := view.GetTransaction()
+			reply.State, reply.TimeoutMillis, reply.StartTimestamp = transactionStates[t.GetPhase()], t.GetTimeoutMs(), t.GetStartedMs()
+			reply.ProducerID, reply.ProducerEpoch = t.GetHolder().GetProducer(), int16(t.GetHolder().GetEpoch())
+			for _, held := range view.GetTopics() {
+				if topic := catalog.WithID(metapb.TopicID(held.GetTopic())); topic != nil {
+					reply.Topics = append(reply.Topics, kmsg.DescribeTransactionsResponseTransactionStateTopic{Topic: topic.GetName(), Partitions: held.GetIndexes()})
+				}
+			}
+		}
+		response.TransactionStates = append(response.TransactionStates, reply)
+	}
+	return response
+}
+
+// readTransactions returns those of the ids that exist, and the topics that they hold.
+func (c *call) readTransactions(asked []string) (map[string]*metapb.TransactionView, *metadata.Catalog, error) {
+	const topicNameBytes = 256
+	q := &metapb.TransactionsQuery{}
+	for _, id := range asked {
+		q.Ids = append(q.Ids, []byte(id))
+	}
+	views, size := map[string]*metapb.TransactionView{}, 0
+	var s metadata.Selection
+	for view, err := range c.metadata().Transactions(c.ctx, q) {
+		if err != nil {
+			return nil, nil, err
+		}
+		if size += proto.Size(view) + topicNameBytes*len(view.GetTopics()); size > maxTransactionReplyBytes {
+			return nil, nil, errTooMuchToDescribe
+		}
+		views[string(view.GetId())] = view
+		for _, held := range view.GetTopics() {
+			s.IDs = append(s.IDs, metapb.TopicID(held.GetTopic()))
+		}
+	}
+	catalog, err := c.catalog(s)
+	return views, catalog, err
+}

@@ -1,0 +1,47 @@
+package metadata
+
+import (
+	"virga/internal/ids"
+	"virga/internal/metapb"
+)
+
+// locateCommitted is locate for a read_committed reader. A tail reaches the end,
+// so every abort that concerns the reader has its marker there.
+func (t *tail) locateCommitted(offset ids.Offset) *metapb.Location {
+	if t == nil {
+		return nil
+	}
+	stable := t.bounds.Stable()
+	if offset >= stable && int64(offset) <= t.bounds.GetEnd() {
+		// There is nothing to read yet, however far the tail has moved on.
+		if t.locate(ids.Offset(t.bounds.GetEnd())) == nil {
+			return nil
+		}
+		return &metapb.Location{Bounds: t.bounds, Next: int64(offset), Decided: int64(stable)}
+	}
+	l := t.locate(offset)
+	if l == nil {
+		return nil
+	}
+	l.Decided = int64(stable)
+	for _, e := range l.GetExtents() {
+		if e.GetMerged() && max(e.GetBase(), int64(offset)) < t.bounds.GetAbortsEnd() {
+			return nil // it may hold markers, which only the leader can list
+		}
+		if abort := e.Abort(); abort != nil {
+			l.Aborts = append(l.Aborts, abort)
+		}
+	}
+	metapb.SortAborts(l.GetAborts())
+	return l
+}
+
+func (ts *tails) expectMarkers(marked []*metapb.TopicPartitions, index uint64) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	for p := range metapb.EachPartition(marked) {
+		if t := ts.byPartition[p]; t != nil {
+			t.expected = max(t.expected, index)
+		}
+	}
+}

@@ -1,0 +1,71 @@
+package metadata
+
+import (
+	"context"
+	"iter"
+
+	"virga/internal/metapb"
+	"virga/metadata/internal/group"
+	"virga/metadata/internal/state"
+)
+
+// MaxTransactionPartitions is the most partitions that one transaction may write to.
+const MaxTransactionPartitions = state.MaxTransactionPartitions
+
+// OffsetMetadataTooLarge reports whether the text that goes with a committed
+// offset passes offset.metadata.max.bytes.
+func OffsetMetadataTooLarge(text string, limit int) bool { return group.MetadataTooLarge(text, limit) }
+
+// InitTransactions returns the producer and epoch that now hold a transactional id.
+func (s *Session) InitTransactions(ctx context.Context, c *metapb.InitTransactions) (*metapb.Holder, error) {
+	return s.transact(ctx, &metapb.Command{Body: &metapb.Command_InitTransactions{InitTransactions: c}})
+}
+
+// ExtendTransaction adds partitions or a group to a transaction: all, or none.
+func (s *Session) ExtendTransaction(ctx context.Context, c *metapb.ExtendTransaction) error {
+	_, err := s.do(ctx, &metapb.Command{Body: &metapb.Command_ExtendTransaction{ExtendTransaction: c}})
+	return err
+}
+
+// StageOffsets makes offsets part of a transaction: all, or none.
+func (s *Session) StageOffsets(ctx context.Context, c *metapb.StageOffsets) error {
+	_, err := s.do(ctx, &metapb.Command{Body: &metapb.Command_StageOffsets{StageOffsets: c}})
+	return err
+}
+
+// EndTransaction returns the producer and epoch for the next transaction.
+func (s *Session) EndTransaction(ctx context.Context, c *metapb.EndTransaction) (*metapb.Holder, error) {
+	return s.transact(ctx, &metapb.Command{Body: &metapb.Command_EndTransaction{EndTransaction: c}})
+}
+
+// transact applies a command that may write markers. As after a commit, this
+// gateway's next read shows them whether or not the feed has come yet.
+func (s *Session) transact(ctx context.Context, command *metapb.Command) (*metapb.Holder, error) {
+	result, err := s.do(ctx, command)
+	s.client.tails.expectMarkers(result.GetTransaction().GetMarked(), result.GetIndex())
+	return result.GetTransaction().GetHolder(), err
+}
+
+// Transactions yields what a query asks for, or ends with an error. Each page is
+// a linearizable read.
+func (c *Client) Transactions(ctx context.Context, q *metapb.TransactionsQuery) iter.Seq2[*metapb.TransactionView, error] {
+	return eachTransaction(q, func(q *metapb.Query) (*metapb.Answer, error) { return c.router.query(ctx, q) })
+}
+
+func eachTransaction(first *metapb.TransactionsQuery, ask func(*metapb.Query) (*metapb.Answer, error)) iter.Seq2[*metapb.TransactionView, error] {
+	return func(yield func(*metapb.TransactionView, error) bool) {
+		for q := first; q != nil; {
+			answer, err := ask(&metapb.Query{Body: &metapb.Query_Transactions{Transactions: q}})
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for _, view := range answer.GetTransactions().GetViews() {
+				if !yield(view, nil) {
+					return
+				}
+			}
+			q = answer.GetTransactions().GetRest()
+		}
+	}
+}
