@@ -35,8 +35,12 @@ test-long: tools
 	go test $(race) -tags synctests,system,long -count 1 -p 1 -timeout 3h -run '$(RUN)' \
 		$(or $(call tagged,synctests$(comma)long,synctests),$(error no package in $(PKG) has long tests))
 
-bench:
-	go test -p 1 -run '^$$' -bench '$(RUN)' -benchmem $(PKG)
+# A benchmark under test/ drives real servers and sizes its own work, so it runs once.
+benched = $(shell go list -e -tags system $(PKG) | grep $(1) '^virga/test/')
+benchmarks = $(if $(1),go test -tags system -p 1 -timeout 2h -run '^$$' -bench '$(RUN)' $(2) $(1))
+bench: tools
+	$(call benchmarks,$(call benched,-v),-benchmem)
+	$(call benchmarks,$(call benched,-e),-benchtime 1x)
 
 lint:
 	$(call tool,golangci-lint) run --allow-serial-runners $(PKG)
