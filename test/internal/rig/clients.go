@@ -17,9 +17,12 @@ const (
 // A Program is the start of a command line. It is prepared once and run often.
 type Program []string
 
+// With returns the program with more arguments.
+func (p Program) With(args ...string) Program { return slices.Concat(p, args) }
+
 // Command is the package's Command for the program and more arguments.
 func (p Program) Command(t testing.TB, args ...string) *exec.Cmd {
-	return Command(t, p[0], slices.Concat(p[1:], args)...)
+	return Command(t, p[0], p[1:].With(args...)...)
 }
 
 // Java compiles a source file against that version of kafka-clients. Its main
