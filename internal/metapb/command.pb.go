@@ -53,6 +53,7 @@ type Command struct {
 	//	*Command_EndTransaction
 	//	*Command_TimeOutTransaction
 	//	*Command_ForgetTransactions
+	//	*Command_Archive
 	Body          isCommand_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -294,6 +295,15 @@ func (x *Command) GetForgetTransactions() *ForgetTransactions {
 	return nil
 }
 
+func (x *Command) GetArchive() *ArchiveStep {
+	if x != nil {
+		if x, ok := x.Body.(*Command_Archive); ok {
+			return x.Archive
+		}
+	}
+	return nil
+}
+
 type isCommand_Body interface {
 	isCommand_Body()
 }
@@ -374,6 +384,10 @@ type Command_ForgetTransactions struct {
 	ForgetTransactions *ForgetTransactions `protobuf:"bytes,45,opt,name=forget_transactions,json=forgetTransactions,proto3,oneof"`
 }
 
+type Command_Archive struct {
+	Archive *ArchiveStep `protobuf:"bytes,50,opt,name=archive,proto3,oneof"`
+}
+
 func (*Command_Commit) isCommand_Body() {}
 
 func (*Command_OpenLease) isCommand_Body() {}
@@ -411,6 +425,8 @@ func (*Command_EndTransaction) isCommand_Body() {}
 func (*Command_TimeOutTransaction) isCommand_Body() {}
 
 func (*Command_ForgetTransactions) isCommand_Body() {}
+
+func (*Command_Archive) isCommand_Body() {}
 
 type Turn struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1524,7 +1540,7 @@ var File_internal_metapb_command_proto protoreflect.FileDescriptor
 const file_internal_metapb_command_proto_rawDesc = "" +
 	"\n" +
 	"\x1dinternal/metapb/command.proto\x12\n" +
-	"virga.meta\x1a\x1binternal/metapb/chore.proto\x1a\x1binternal/metapb/group.proto\x1a\x1ainternal/metapb/rows.proto\x1a!internal/metapb/transaction.proto\"\xb8\n" +
+	"virga.meta\x1a\x1dinternal/metapb/archive.proto\x1a\x1binternal/metapb/chore.proto\x1a\x1binternal/metapb/group.proto\x1a\x1ainternal/metapb/rows.proto\x1a!internal/metapb/transaction.proto\"\xed\n" +
 	"\n" +
 	"\aCommand\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x15\n" +
@@ -1552,7 +1568,8 @@ const file_internal_metapb_command_proto_rawDesc = "" +
 	"\rstage_offsets\x18* \x01(\v2\x18.virga.meta.StageOffsetsH\x00R\fstageOffsets\x12E\n" +
 	"\x0fend_transaction\x18+ \x01(\v2\x1a.virga.meta.EndTransactionH\x00R\x0eendTransaction\x12R\n" +
 	"\x14time_out_transaction\x18, \x01(\v2\x1e.virga.meta.TimeOutTransactionH\x00R\x12timeOutTransaction\x12Q\n" +
-	"\x13forget_transactions\x18- \x01(\v2\x1e.virga.meta.ForgetTransactionsH\x00R\x12forgetTransactionsB\x06\n" +
+	"\x13forget_transactions\x18- \x01(\v2\x1e.virga.meta.ForgetTransactionsH\x00R\x12forgetTransactions\x123\n" +
+	"\aarchive\x182 \x01(\v2\x17.virga.meta.ArchiveStepH\x00R\aarchiveB\x06\n" +
 	"\x04body\"f\n" +
 	"\x04Turn\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\x04R\x05lease\x12\x12\n" +
@@ -1674,12 +1691,13 @@ var file_internal_metapb_command_proto_goTypes = []any{
 	(*EndTransaction)(nil),     // 24: virga.meta.EndTransaction
 	(*TimeOutTransaction)(nil), // 25: virga.meta.TimeOutTransaction
 	(*ForgetTransactions)(nil), // 26: virga.meta.ForgetTransactions
-	(*Cluster)(nil),            // 27: virga.meta.Cluster
-	(*TransactionResult)(nil),  // 28: virga.meta.TransactionResult
-	(*Block)(nil),              // 29: virga.meta.Block
-	(*Gateway)(nil),            // 30: virga.meta.Gateway
-	(*Topic)(nil),              // 31: virga.meta.Topic
-	(*Properties)(nil),         // 32: virga.meta.Properties
+	(*ArchiveStep)(nil),        // 27: virga.meta.ArchiveStep
+	(*Cluster)(nil),            // 28: virga.meta.Cluster
+	(*TransactionResult)(nil),  // 29: virga.meta.TransactionResult
+	(*Block)(nil),              // 30: virga.meta.Block
+	(*Gateway)(nil),            // 31: virga.meta.Gateway
+	(*Topic)(nil),              // 32: virga.meta.Topic
+	(*Properties)(nil),         // 33: virga.meta.Properties
 }
 var file_internal_metapb_command_proto_depIdxs = []int32{
 	1,  // 0: virga.meta.Command.turn:type_name -> virga.meta.Turn
@@ -1702,24 +1720,25 @@ var file_internal_metapb_command_proto_depIdxs = []int32{
 	24, // 17: virga.meta.Command.end_transaction:type_name -> virga.meta.EndTransaction
 	25, // 18: virga.meta.Command.time_out_transaction:type_name -> virga.meta.TimeOutTransaction
 	26, // 19: virga.meta.Command.forget_transactions:type_name -> virga.meta.ForgetTransactions
-	3,  // 20: virga.meta.Result.fault:type_name -> virga.meta.Fault
-	8,  // 21: virga.meta.Result.verdicts:type_name -> virga.meta.Verdict
-	27, // 22: virga.meta.Result.cluster:type_name -> virga.meta.Cluster
-	28, // 23: virga.meta.Result.transaction:type_name -> virga.meta.TransactionResult
-	6,  // 24: virga.meta.Commit.partitions:type_name -> virga.meta.CommitPartition
-	4,  // 25: virga.meta.CommitPartition.id:type_name -> virga.meta.PartitionID
-	29, // 26: virga.meta.CommitPartition.blocks:type_name -> virga.meta.Block
-	7,  // 27: virga.meta.CommitPartition.batches:type_name -> virga.meta.CommitBatch
-	30, // 28: virga.meta.OpenLease.gateway:type_name -> virga.meta.Gateway
-	31, // 29: virga.meta.CreateTopic.topic:type_name -> virga.meta.Topic
-	31, // 30: virga.meta.UpdateTopic.topic:type_name -> virga.meta.Topic
-	4,  // 31: virga.meta.Trim.id:type_name -> virga.meta.PartitionID
-	32, // 32: virga.meta.SetProperties.properties:type_name -> virga.meta.Properties
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	27, // 20: virga.meta.Command.archive:type_name -> virga.meta.ArchiveStep
+	3,  // 21: virga.meta.Result.fault:type_name -> virga.meta.Fault
+	8,  // 22: virga.meta.Result.verdicts:type_name -> virga.meta.Verdict
+	28, // 23: virga.meta.Result.cluster:type_name -> virga.meta.Cluster
+	29, // 24: virga.meta.Result.transaction:type_name -> virga.meta.TransactionResult
+	6,  // 25: virga.meta.Commit.partitions:type_name -> virga.meta.CommitPartition
+	4,  // 26: virga.meta.CommitPartition.id:type_name -> virga.meta.PartitionID
+	30, // 27: virga.meta.CommitPartition.blocks:type_name -> virga.meta.Block
+	7,  // 28: virga.meta.CommitPartition.batches:type_name -> virga.meta.CommitBatch
+	31, // 29: virga.meta.OpenLease.gateway:type_name -> virga.meta.Gateway
+	32, // 30: virga.meta.CreateTopic.topic:type_name -> virga.meta.Topic
+	32, // 31: virga.meta.UpdateTopic.topic:type_name -> virga.meta.Topic
+	4,  // 32: virga.meta.Trim.id:type_name -> virga.meta.PartitionID
+	33, // 33: virga.meta.SetProperties.properties:type_name -> virga.meta.Properties
+	34, // [34:34] is the sub-list for method output_type
+	34, // [34:34] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_internal_metapb_command_proto_init() }
@@ -1727,6 +1746,7 @@ func file_internal_metapb_command_proto_init() {
 	if File_internal_metapb_command_proto != nil {
 		return
 	}
+	file_internal_metapb_archive_proto_init()
 	file_internal_metapb_chore_proto_init()
 	file_internal_metapb_group_proto_init()
 	file_internal_metapb_rows_proto_init()
@@ -1751,6 +1771,7 @@ func file_internal_metapb_command_proto_init() {
 		(*Command_EndTransaction)(nil),
 		(*Command_TimeOutTransaction)(nil),
 		(*Command_ForgetTransactions)(nil),
+		(*Command_Archive)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

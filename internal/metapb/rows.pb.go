@@ -40,6 +40,11 @@ type Cluster struct {
 	Partitions int64 `protobuf:"varint,8,opt,name=partitions,proto3" json:"partitions,omitempty"`
 	// Whether a bucket has been marked with this cluster's id.
 	BucketClaimed bool `protobuf:"varint,9,opt,name=bucket_claimed,json=bucketClaimed,proto3" json:"bucket_claimed,omitempty"`
+	// The archive holds every change up to this index. Indexes keep rising across
+	// a restore.
+	Archived uint64 `protobuf:"varint,50,opt,name=archived,proto3" json:"archived,omitempty"`
+	// The last generation that began with a restore which may have lost changes.
+	WholeSince    uint32 `protobuf:"varint,51,opt,name=whole_since,json=wholeSince,proto3" json:"whole_since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -135,6 +140,20 @@ func (x *Cluster) GetBucketClaimed() bool {
 		return x.BucketClaimed
 	}
 	return false
+}
+
+func (x *Cluster) GetArchived() uint64 {
+	if x != nil {
+		return x.Archived
+	}
+	return 0
+}
+
+func (x *Cluster) GetWholeSince() uint32 {
+	if x != nil {
+		return x.WholeSince
+	}
+	return 0
 }
 
 // Properties are the cluster properties that were set through the API.
@@ -361,7 +380,9 @@ type Bounds struct {
 	// No abort marker lies at or past this offset.
 	AbortsEnd int64 `protobuf:"varint,12,opt,name=aborts_end,json=abortsEnd,proto3" json:"aborts_end,omitempty"`
 	// A bit for each class of length under which an Abort has been filed.
-	AbortClasses  uint32 `protobuf:"varint,13,opt,name=abort_classes,json=abortClasses,proto3" json:"abort_classes,omitempty"`
+	AbortClasses uint32 `protobuf:"varint,13,opt,name=abort_classes,json=abortClasses,proto3" json:"abort_classes,omitempty"`
+	// The last few leader epochs after the first in which it grew, oldest first.
+	Epochs        []*EpochStart `protobuf:"bytes,50,rep,name=epochs,proto3" json:"epochs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -452,6 +473,66 @@ func (x *Bounds) GetAbortClasses() uint32 {
 	return 0
 }
 
+func (x *Bounds) GetEpochs() []*EpochStart {
+	if x != nil {
+		return x.Epochs
+	}
+	return nil
+}
+
+// EpochStart is where a partition ended when a leader epoch began.
+type EpochStart struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Epoch         int32                  `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Offset        int64                  `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EpochStart) Reset() {
+	*x = EpochStart{}
+	mi := &file_internal_metapb_rows_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EpochStart) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EpochStart) ProtoMessage() {}
+
+func (x *EpochStart) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_metapb_rows_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EpochStart.ProtoReflect.Descriptor instead.
+func (*EpochStart) Descriptor() ([]byte, []int) {
+	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *EpochStart) GetEpoch() int32 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *EpochStart) GetOffset() int64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
 // Extent is a run of one partition's offsets and the place of their bytes.
 type Extent struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
@@ -474,7 +555,7 @@ type Extent struct {
 
 func (x *Extent) Reset() {
 	*x = Extent{}
-	mi := &file_internal_metapb_rows_proto_msgTypes[5]
+	mi := &file_internal_metapb_rows_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -486,7 +567,7 @@ func (x *Extent) String() string {
 func (*Extent) ProtoMessage() {}
 
 func (x *Extent) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_rows_proto_msgTypes[5]
+	mi := &file_internal_metapb_rows_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -499,7 +580,7 @@ func (x *Extent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Extent.ProtoReflect.Descriptor instead.
 func (*Extent) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{5}
+	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Extent) GetBase() int64 {
@@ -579,7 +660,7 @@ type Marker struct {
 
 func (x *Marker) Reset() {
 	*x = Marker{}
-	mi := &file_internal_metapb_rows_proto_msgTypes[6]
+	mi := &file_internal_metapb_rows_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -591,7 +672,7 @@ func (x *Marker) String() string {
 func (*Marker) ProtoMessage() {}
 
 func (x *Marker) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_rows_proto_msgTypes[6]
+	mi := &file_internal_metapb_rows_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -604,7 +685,7 @@ func (x *Marker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Marker.ProtoReflect.Descriptor instead.
 func (*Marker) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{6}
+	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Marker) GetProducer() int64 {
@@ -647,7 +728,7 @@ type Abort struct {
 
 func (x *Abort) Reset() {
 	*x = Abort{}
-	mi := &file_internal_metapb_rows_proto_msgTypes[7]
+	mi := &file_internal_metapb_rows_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -659,7 +740,7 @@ func (x *Abort) String() string {
 func (*Abort) ProtoMessage() {}
 
 func (x *Abort) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_rows_proto_msgTypes[7]
+	mi := &file_internal_metapb_rows_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -672,7 +753,7 @@ func (x *Abort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Abort.ProtoReflect.Descriptor instead.
 func (*Abort) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{7}
+	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Abort) GetProducer() int64 {
@@ -712,7 +793,7 @@ type Span struct {
 
 func (x *Span) Reset() {
 	*x = Span{}
-	mi := &file_internal_metapb_rows_proto_msgTypes[8]
+	mi := &file_internal_metapb_rows_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -724,7 +805,7 @@ func (x *Span) String() string {
 func (*Span) ProtoMessage() {}
 
 func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_rows_proto_msgTypes[8]
+	mi := &file_internal_metapb_rows_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -737,7 +818,7 @@ func (x *Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Span.ProtoReflect.Descriptor instead.
 func (*Span) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{8}
+	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Span) GetBlock() *Block {
@@ -787,7 +868,7 @@ type Block struct {
 
 func (x *Block) Reset() {
 	*x = Block{}
-	mi := &file_internal_metapb_rows_proto_msgTypes[9]
+	mi := &file_internal_metapb_rows_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -799,7 +880,7 @@ func (x *Block) String() string {
 func (*Block) ProtoMessage() {}
 
 func (x *Block) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_rows_proto_msgTypes[9]
+	mi := &file_internal_metapb_rows_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -812,7 +893,7 @@ func (x *Block) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Block.ProtoReflect.Descriptor instead.
 func (*Block) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{9}
+	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Block) GetPosition() int64 {
@@ -863,7 +944,7 @@ type Segment struct {
 
 func (x *Segment) Reset() {
 	*x = Segment{}
-	mi := &file_internal_metapb_rows_proto_msgTypes[10]
+	mi := &file_internal_metapb_rows_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -875,7 +956,7 @@ func (x *Segment) String() string {
 func (*Segment) ProtoMessage() {}
 
 func (x *Segment) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_rows_proto_msgTypes[10]
+	mi := &file_internal_metapb_rows_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -888,7 +969,7 @@ func (x *Segment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Segment.ProtoReflect.Descriptor instead.
 func (*Segment) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{10}
+	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Segment) GetBytes() int64 {
@@ -988,7 +1069,7 @@ type Producer struct {
 
 func (x *Producer) Reset() {
 	*x = Producer{}
-	mi := &file_internal_metapb_rows_proto_msgTypes[11]
+	mi := &file_internal_metapb_rows_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1000,7 +1081,7 @@ func (x *Producer) String() string {
 func (*Producer) ProtoMessage() {}
 
 func (x *Producer) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_rows_proto_msgTypes[11]
+	mi := &file_internal_metapb_rows_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1013,7 +1094,7 @@ func (x *Producer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Producer.ProtoReflect.Descriptor instead.
 func (*Producer) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{11}
+	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Producer) GetId() int64 {
@@ -1077,7 +1158,7 @@ type RecentBatch struct {
 
 func (x *RecentBatch) Reset() {
 	*x = RecentBatch{}
-	mi := &file_internal_metapb_rows_proto_msgTypes[12]
+	mi := &file_internal_metapb_rows_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1089,7 +1170,7 @@ func (x *RecentBatch) String() string {
 func (*RecentBatch) ProtoMessage() {}
 
 func (x *RecentBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_rows_proto_msgTypes[12]
+	mi := &file_internal_metapb_rows_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1102,7 +1183,7 @@ func (x *RecentBatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecentBatch.ProtoReflect.Descriptor instead.
 func (*RecentBatch) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{12}
+	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RecentBatch) GetSequence() int32 {
@@ -1146,7 +1227,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_internal_metapb_rows_proto_msgTypes[13]
+	mi := &file_internal_metapb_rows_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1158,7 +1239,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_rows_proto_msgTypes[13]
+	mi := &file_internal_metapb_rows_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1171,7 +1252,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{13}
+	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Lease) GetId() uint64 {
@@ -1209,7 +1290,7 @@ type Gateway struct {
 
 func (x *Gateway) Reset() {
 	*x = Gateway{}
-	mi := &file_internal_metapb_rows_proto_msgTypes[14]
+	mi := &file_internal_metapb_rows_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1221,7 +1302,7 @@ func (x *Gateway) String() string {
 func (*Gateway) ProtoMessage() {}
 
 func (x *Gateway) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_rows_proto_msgTypes[14]
+	mi := &file_internal_metapb_rows_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1234,7 +1315,7 @@ func (x *Gateway) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gateway.ProtoReflect.Descriptor instead.
 func (*Gateway) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{14}
+	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Gateway) GetNonce() uint64 {
@@ -1277,7 +1358,7 @@ type Listener struct {
 
 func (x *Listener) Reset() {
 	*x = Listener{}
-	mi := &file_internal_metapb_rows_proto_msgTypes[15]
+	mi := &file_internal_metapb_rows_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1289,7 +1370,7 @@ func (x *Listener) String() string {
 func (*Listener) ProtoMessage() {}
 
 func (x *Listener) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_rows_proto_msgTypes[15]
+	mi := &file_internal_metapb_rows_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1302,7 +1383,7 @@ func (x *Listener) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Listener.ProtoReflect.Descriptor instead.
 func (*Listener) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{15}
+	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Listener) GetName() string {
@@ -1339,7 +1420,7 @@ type Lane struct {
 
 func (x *Lane) Reset() {
 	*x = Lane{}
-	mi := &file_internal_metapb_rows_proto_msgTypes[16]
+	mi := &file_internal_metapb_rows_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1351,7 +1432,7 @@ func (x *Lane) String() string {
 func (*Lane) ProtoMessage() {}
 
 func (x *Lane) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_rows_proto_msgTypes[16]
+	mi := &file_internal_metapb_rows_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1364,7 +1445,7 @@ func (x *Lane) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lane.ProtoReflect.Descriptor instead.
 func (*Lane) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{16}
+	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Lane) GetApplied() uint64 {
@@ -1386,7 +1467,7 @@ var File_internal_metapb_rows_proto protoreflect.FileDescriptor
 const file_internal_metapb_rows_proto_rawDesc = "" +
 	"\n" +
 	"\x1ainternal/metapb/rows.proto\x12\n" +
-	"virga.meta\"\xa6\x02\n" +
+	"virga.meta\"\xe3\x02\n" +
 	"\aCluster\x12\x16\n" +
 	"\x06layout\x18\x01 \x01(\rR\x06layout\x12\x1e\n" +
 	"\n" +
@@ -1402,7 +1483,10 @@ const file_internal_metapb_rows_proto_rawDesc = "" +
 	"\n" +
 	"partitions\x18\b \x01(\x03R\n" +
 	"partitions\x12%\n" +
-	"\x0ebucket_claimed\x18\t \x01(\bR\rbucketClaimed\"\x9f\x01\n" +
+	"\x0ebucket_claimed\x18\t \x01(\bR\rbucketClaimed\x12\x1a\n" +
+	"\barchived\x182 \x01(\x04R\barchived\x12\x1f\n" +
+	"\vwhole_since\x183 \x01(\rR\n" +
+	"wholeSince\"\x9f\x01\n" +
 	"\n" +
 	"Properties\x12:\n" +
 	"\x06values\x18\x01 \x03(\v2\".virga.meta.Properties.ValuesEntryR\x06values\x12\x1a\n" +
@@ -1427,7 +1511,7 @@ const file_internal_metapb_rows_proto_rawDesc = "" +
 	"\n" +
 	"deleted_ms\x18\x02 \x01(\x03R\tdeletedMs\x12\x18\n" +
 	"\apurging\x18\x03 \x01(\bR\apurging\x12\x1b\n" +
-	"\tpurged_to\x18\x04 \x01(\fR\bpurgedTo\"\xf0\x01\n" +
+	"\tpurged_to\x18\x04 \x01(\fR\bpurgedTo\"\xa0\x02\n" +
 	"\x06Bounds\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\x03R\x05start\x12\x10\n" +
 	"\x03end\x18\x02 \x01(\x03R\x03end\x12\x14\n" +
@@ -1439,7 +1523,12 @@ const file_internal_metapb_rows_proto_rawDesc = "" +
 	"first_open\x18\v \x01(\x03R\tfirstOpen\x12\x1d\n" +
 	"\n" +
 	"aborts_end\x18\f \x01(\x03R\tabortsEnd\x12#\n" +
-	"\rabort_classes\x18\r \x01(\rR\fabortClasses\"\x9f\x02\n" +
+	"\rabort_classes\x18\r \x01(\rR\fabortClasses\x12.\n" +
+	"\x06epochs\x182 \x03(\v2\x16.virga.meta.EpochStartR\x06epochs\":\n" +
+	"\n" +
+	"EpochStart\x12\x14\n" +
+	"\x05epoch\x18\x01 \x01(\x05R\x05epoch\x12\x16\n" +
+	"\x06offset\x18\x02 \x01(\x03R\x06offset\"\x9f\x02\n" +
 	"\x06Extent\x12\x12\n" +
 	"\x04base\x18\x01 \x01(\x03R\x04base\x12\x18\n" +
 	"\asegment\x18\x02 \x01(\fR\asegment\x12#\n" +
@@ -1531,43 +1620,45 @@ func file_internal_metapb_rows_proto_rawDescGZIP() []byte {
 	return file_internal_metapb_rows_proto_rawDescData
 }
 
-var file_internal_metapb_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_internal_metapb_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_internal_metapb_rows_proto_goTypes = []any{
 	(*Cluster)(nil),      // 0: virga.meta.Cluster
 	(*Properties)(nil),   // 1: virga.meta.Properties
 	(*Topic)(nil),        // 2: virga.meta.Topic
 	(*DeletedTopic)(nil), // 3: virga.meta.DeletedTopic
 	(*Bounds)(nil),       // 4: virga.meta.Bounds
-	(*Extent)(nil),       // 5: virga.meta.Extent
-	(*Marker)(nil),       // 6: virga.meta.Marker
-	(*Abort)(nil),        // 7: virga.meta.Abort
-	(*Span)(nil),         // 8: virga.meta.Span
-	(*Block)(nil),        // 9: virga.meta.Block
-	(*Segment)(nil),      // 10: virga.meta.Segment
-	(*Producer)(nil),     // 11: virga.meta.Producer
-	(*RecentBatch)(nil),  // 12: virga.meta.RecentBatch
-	(*Lease)(nil),        // 13: virga.meta.Lease
-	(*Gateway)(nil),      // 14: virga.meta.Gateway
-	(*Listener)(nil),     // 15: virga.meta.Listener
-	(*Lane)(nil),         // 16: virga.meta.Lane
-	nil,                  // 17: virga.meta.Properties.ValuesEntry
-	nil,                  // 18: virga.meta.Topic.OverridesEntry
+	(*EpochStart)(nil),   // 5: virga.meta.EpochStart
+	(*Extent)(nil),       // 6: virga.meta.Extent
+	(*Marker)(nil),       // 7: virga.meta.Marker
+	(*Abort)(nil),        // 8: virga.meta.Abort
+	(*Span)(nil),         // 9: virga.meta.Span
+	(*Block)(nil),        // 10: virga.meta.Block
+	(*Segment)(nil),      // 11: virga.meta.Segment
+	(*Producer)(nil),     // 12: virga.meta.Producer
+	(*RecentBatch)(nil),  // 13: virga.meta.RecentBatch
+	(*Lease)(nil),        // 14: virga.meta.Lease
+	(*Gateway)(nil),      // 15: virga.meta.Gateway
+	(*Listener)(nil),     // 16: virga.meta.Listener
+	(*Lane)(nil),         // 17: virga.meta.Lane
+	nil,                  // 18: virga.meta.Properties.ValuesEntry
+	nil,                  // 19: virga.meta.Topic.OverridesEntry
 }
 var file_internal_metapb_rows_proto_depIdxs = []int32{
-	17, // 0: virga.meta.Properties.values:type_name -> virga.meta.Properties.ValuesEntry
-	18, // 1: virga.meta.Topic.overrides:type_name -> virga.meta.Topic.OverridesEntry
+	18, // 0: virga.meta.Properties.values:type_name -> virga.meta.Properties.ValuesEntry
+	19, // 1: virga.meta.Topic.overrides:type_name -> virga.meta.Topic.OverridesEntry
 	2,  // 2: virga.meta.DeletedTopic.topic:type_name -> virga.meta.Topic
-	8,  // 3: virga.meta.Extent.spans:type_name -> virga.meta.Span
-	6,  // 4: virga.meta.Extent.marker:type_name -> virga.meta.Marker
-	9,  // 5: virga.meta.Span.block:type_name -> virga.meta.Block
-	12, // 6: virga.meta.Producer.recent:type_name -> virga.meta.RecentBatch
-	14, // 7: virga.meta.Lease.gateway:type_name -> virga.meta.Gateway
-	15, // 8: virga.meta.Gateway.listeners:type_name -> virga.meta.Listener
-	9,  // [9:9] is the sub-list for method output_type
-	9,  // [9:9] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	5,  // 3: virga.meta.Bounds.epochs:type_name -> virga.meta.EpochStart
+	9,  // 4: virga.meta.Extent.spans:type_name -> virga.meta.Span
+	7,  // 5: virga.meta.Extent.marker:type_name -> virga.meta.Marker
+	10, // 6: virga.meta.Span.block:type_name -> virga.meta.Block
+	13, // 7: virga.meta.Producer.recent:type_name -> virga.meta.RecentBatch
+	15, // 8: virga.meta.Lease.gateway:type_name -> virga.meta.Gateway
+	16, // 9: virga.meta.Gateway.listeners:type_name -> virga.meta.Listener
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_internal_metapb_rows_proto_init() }
@@ -1575,15 +1666,15 @@ func file_internal_metapb_rows_proto_init() {
 	if File_internal_metapb_rows_proto != nil {
 		return
 	}
-	file_internal_metapb_rows_proto_msgTypes[6].OneofWrappers = []any{}
-	file_internal_metapb_rows_proto_msgTypes[11].OneofWrappers = []any{}
+	file_internal_metapb_rows_proto_msgTypes[7].OneofWrappers = []any{}
+	file_internal_metapb_rows_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_metapb_rows_proto_rawDesc), len(file_internal_metapb_rows_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -105,6 +105,9 @@ func (c *core) enrol(ballot *pb.Ballot) (*recovered, error) {
 			}
 			return c.disk.load()
 		}
+		if len(c.others()) == 0 || errors.Is(obstacle, fault.InvalidConfig) || errors.Is(obstacle, fault.Damaged) {
+			return nil, obstacle
+		}
 		if !c.pause(enrolPause) {
 			return nil, errClosed
 		}
@@ -201,6 +204,13 @@ func (c *core) found(replies map[string]*pb.ProbeReply) (ticket, error) {
 	if len(c.cfg.Peers) > 0 && c.cfg.Peers[0] != c.self.Address {
 		return ticket{}, fmt.Errorf("%s has not formed the cluster yet", c.cfg.Peers[0])
 	}
+	cluster := ids.NewCluster()
+	if c.cfg.Identify != nil {
+		var err error
+		if cluster, err = c.cfg.Identify(c.life); err != nil {
+			return ticket{}, err
+		}
+	}
 	again, err := c.survey(c.others(), &pb.ProbeRequest{Founding: true})
 	if err != nil {
 		return ticket{}, err
@@ -210,7 +220,6 @@ func (c *core) found(replies map[string]*pb.ProbeReply) (ticket, error) {
 			return ticket{}, fmt.Errorf("%s changed while the cluster was being formed", address)
 		}
 	}
-	cluster := ids.NewCluster()
 	return ticket{cluster: cluster[:], founders: founders}, nil
 }
 

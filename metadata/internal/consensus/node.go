@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"virga/internal/fault"
+	"virga/internal/ids"
 	"virga/internal/kv"
 	"virga/internal/peer"
 	"virga/metadata/internal/consensus/pb"
@@ -59,6 +60,9 @@ type Config struct {
 	// Peers are the advertised addresses of the nodes that form the cluster. A
 	// node that is not among them joins as a further member.
 	Peers []string
+	// Identify, if set, gives a cluster that this node forms its id. An error of
+	// kind InvalidConfig or Damaged stops the node, as any does one that is alone.
+	Identify func(context.Context) (ids.Cluster, error)
 	// Zone and Roles describe the node in [Node.Members].
 	Zone       string
 	Roles      []string
