@@ -10,6 +10,7 @@ import (
 	"virga/metadata/internal/consensus"
 	"virga/metadata/internal/group"
 	"virga/metadata/internal/state"
+	"virga/metadata/internal/upkeep"
 )
 
 // A lease ends after leaseTicks ticks with no word from its gateway. Counting
@@ -25,17 +26,18 @@ type office struct {
 	server *Server
 	term   uint64
 	// ctx ends with the term.
-	ctx    context.Context
-	feeds  *feeds
-	host   *groupHost
-	groups *group.Coordinator
+	ctx     context.Context
+	feeds   *feeds
+	host    *groupHost
+	groups  *group.Coordinator
+	planner *upkeep.Planner
 }
 
 // takeOffice starts the leader's duties, and returns what ends them.
 func (s *Server) takeOffice(term uint64) (leave func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	o := &office{server: s, term: term, ctx: ctx, feeds: newFeeds(term)}
-	o.host = &groupHost{office: o}
+	o.host, o.planner = &groupHost{office: o}, o.newPlanner()
 	o.groups = group.NewCoordinator(o.host, s.options.Logger)
 	if s.options.Network == nil {
 		// Only an earlier run of this very process can hold a lease.
@@ -47,6 +49,7 @@ func (s *Server) takeOffice(term uint64) (leave func()) {
 
 	var duties sync.WaitGroup
 	duties.Go(o.expireLeases)
+	duties.Go(func() { o.planner.Run(ctx) })
 	duties.Go(o.watchTransactions)
 	duties.Go(func() {
 		if err := o.groups.Run(ctx); err != nil && ctx.Err() == nil {

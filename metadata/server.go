@@ -18,6 +18,7 @@ import (
 	"virga/internal/raftlog"
 	"virga/metadata/internal/consensus"
 	"virga/metadata/internal/state"
+	"virga/metadata/internal/upkeep"
 )
 
 // ServerOptions configures a [Server].
@@ -47,12 +48,14 @@ type Server struct {
 	office  atomic.Pointer[office]
 	stopped chan struct{}
 
+	upkeepMetrics *upkeep.Metrics
+
 	transactions transactionMetrics
 }
 
 // OpenServer starts a member. It does not wait for the others.
 func OpenServer(o ServerOptions) (*Server, error) {
-	s := &Server{options: o, stopped: make(chan struct{}), transactions: newTransactionMetrics(o.Registerer)}
+	s := &Server{options: o, stopped: make(chan struct{}), upkeepMetrics: upkeep.NewMetrics(o.Registerer), transactions: newTransactionMetrics(o.Registerer)}
 	config := consensus.Config{
 		Dir: o.Dir, Network: o.Network, Peers: o.Peers, Zone: o.Zone, Roles: o.Roles,
 		Logger: o.Logger, Registerer: o.Registerer,

@@ -49,6 +49,8 @@ func (o *office) serve(ctx context.Context, request *metapb.Request, reply *meta
 		reply.News, err = o.follow(ctx, body.Follow)
 	case *metapb.Request_Forward:
 		reply.Response, err = o.coordinate(ctx, body.Forward)
+	case *metapb.Request_Job:
+		reply.Job, err = o.planner.Serve(ctx, body.Job)
 	case *metapb.Request_ListMembers:
 		reply.Members, err = o.members(ctx)
 	case *metapb.Request_RemoveMember:

@@ -21,6 +21,9 @@ const (
 	// stallingRequests is how many requests an untuned producer leaves unanswered
 	// before it stops sending.
 	stallingRequests = 5
+	// throttledInterval is the least time between seals, full or not, while
+	// merging is far behind.
+	throttledInterval = time.Second
 )
 
 // lane is one session's buffer and queue of segments for one destination.
@@ -78,6 +81,8 @@ func (l *lane) sealWhatIsDue() (wait time.Duration, timed bool) {
 	for len(l.buffer.entries) > 0 && l.inFlight < maxFlights {
 		interval := l.log.options.FlushInterval
 		switch {
+		case l.log.throttled.Load() && !l.log.flushing.Load():
+			interval = max(interval, throttledInterval)
 		case l.buffer.full():
 			interval = 0
 		case interval == 0 || l.log.flushing.Load():

@@ -48,11 +48,12 @@ type Options struct {
 
 // Log is one gateway's access to every partition.
 type Log struct {
-	options  Options
-	metrics  *metrics
-	uploader *uploader
-	flushing atomic.Bool
-	running  sync.WaitGroup
+	options   Options
+	metrics   *metrics
+	uploader  *uploader
+	flushing  atomic.Bool
+	throttled atomic.Bool
+	running   sync.WaitGroup
 	// damageLog keeps a consumer that retries from flooding the log.
 	damageLog rate.Sometimes
 
@@ -78,6 +79,9 @@ func (l *Log) Flush() {
 		lane.poke()
 	}
 }
+
+// Throttle slows producers down, or stops doing so, while merging is far behind.
+func (l *Log) Throttle(on bool) { l.throttled.Store(on) }
 
 // Wait returns when every lane has stopped, as each does when its session ends.
 func (l *Log) Wait() { l.running.Wait() }

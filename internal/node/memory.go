@@ -17,13 +17,14 @@ const (
 	requestShare = 14
 	bufferShare  = 14
 	replyShare   = 12
+	jobShare     = 10
 	cacheShare   = 32
 )
 
 // memory is the budget, dealt out.
 type memory struct {
-	requests, buffers, replies *budget.Pool
-	cacheBytes                 int64
+	requests, buffers, replies, jobs *budget.Pool
+	cacheBytes                       int64
 }
 
 func newMemory(total int64, r prometheus.Registerer) memory {
@@ -39,6 +40,6 @@ func newMemory(total int64, r prometheus.Registerer) memory {
 	}
 	return memory{
 		requests: pool("requests", requestShare), buffers: pool("buffers", bufferShare), replies: pool("replies", replyShare),
-		cacheBytes: total / 100 * cacheShare,
+		jobs: pool("jobs", jobShare), cacheBytes: total / 100 * cacheShare,
 	}
 }

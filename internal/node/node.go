@@ -188,6 +188,7 @@ func (n *Node) startGateway(ctx context.Context) error {
 		n.running.Go(n.shareCache)
 	}
 	n.client.Register(self, n.gateway.Load)
+	n.running.Go(n.keepHouse)
 	_, err := n.client.Session(ctx)
 	return err
 }

@@ -34,6 +34,18 @@ var cluster = newTable("cluster", append([]*property{
 		help: "Always true: the cluster has a bucket.",
 	},
 	{
+		name: "housekeeping.interval.ms", domain: atLeast(Long, 1), fallback: "10000",
+		help: "How often retention is applied, and how often an idle gateway asks for a job.",
+	},
+	{
+		name: "merge.after.ms", domain: atLeast(Long, -1), fallback: "60000",
+		help: "The age at which fresh segments are merged; -1 holds off all merging. Segments that hold removed records are rewritten after ten times this.",
+	},
+	{
+		name: "object.delete.delay.ms", domain: atLeast(Long, 0), fallback: "600000",
+		help: "How long an object stays once nothing refers to it, and how long a deleted topic can be brought back.",
+	},
+	{
 		name: "producer.id.expiration.ms", domain: atLeast(Int, 1), fallback: "86400000",
 		help: "How long a partition remembers an idempotent producer that has gone quiet.",
 	},

@@ -160,8 +160,11 @@ func TestDescribeShowsEveryLayer(t *testing.T) {
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
-	if e := d.DescribeCluster([]string{"log_retention_ms"}); len(e) != 1 || !e[0].Null || !strings.Contains(e[0].Documentation, "No effect") {
+	if e := d.DescribeCluster([]string{"log_retention_ms"}); len(e) != 1 || !e[0].Null || !strings.Contains(e[0].Documentation, "retention.ms") {
 		t.Errorf("log_retention_ms is described as %+v", e)
+	}
+	if e := d.DescribeCluster([]string{"log.preallocate"}); len(e) != 1 || !strings.Contains(e[0].Documentation, "No effect") {
+		t.Errorf("log.preallocate is described as %+v", e)
 	}
 }
 
@@ -169,6 +172,8 @@ func TestTypedDefaults(t *testing.T) {
 	wantTopic := Topic{
 		MaxMessageBytes: 1048588, MaxRecordBytes: 2147483639, Compression: "producer", GzipLevel: -1, LZ4Level: 9, ZstdLevel: 3,
 		TimestampBeforeMaxMs: 1<<63 - 1, TimestampAfterMaxMs: 3600000, Delete: true,
+		RetentionMs: 604800000, RetentionBytes: -1, SegmentMs: 604800000, SegmentBytes: 1 << 30, RemoteDelete: true,
+		DeleteRetentionMs: 86400000, MaxCompactionLagMs: 1<<63 - 1, MinDirtyRatio: 0.5,
 	}
 	if diff := cmp.Diff(wantTopic, Defaults{}.Topic(values{"max.message.bytes": "damaged"})); diff != "" {
 		t.Error(diff)

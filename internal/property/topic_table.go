@@ -2,13 +2,10 @@ package property
 
 // Why a property has no effect. When a feature arrives, its reason goes.
 const (
-	noRetention  = "this version removes records only on DeleteRecords and DeleteTopics"
-	noCompaction = "this version does not compact"
-	noMerging    = "this version does not merge segments, and all topics share the ones it writes"
-	noDisks      = "every write is durable in the bucket before it is acknowledged, and no copy is kept on a broker's disk"
-	noFiles      = "partitions have no log or index files of their own"
-	noReplicas   = "brokers do not copy records from one another"
-	noTiering    = "records are in the bucket from the start"
+	noDisks    = "every write is durable in the bucket before it is acknowledged, and no copy is kept on a broker's disk"
+	noFiles    = "partitions have no log or index files of their own"
+	noReplicas = "brokers do not copy records from one another"
+	noTiering  = "records are in the bucket from the start"
 )
 
 const (
@@ -24,7 +21,7 @@ const ReplicationFactor = "replication.factor"
 var topics = newTable("topic", []*property{
 	{
 		name: "cleanup.policy", domain: cleanupPolicy, fallback: "delete", synonyms: defaultsTo("log.cleanup.policy"),
-		help: "With compact, every record needs a key. DeleteRecords needs delete. This version neither compacts nor expires records by itself.",
+		help: "With delete, retention and DeleteRecords remove records. With compact, only each key's newest stays, and every record needs a key.",
 	},
 	{
 		name: "compression.type", domain: oneOf("producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"),
@@ -91,40 +88,44 @@ var topics = newTable("topic", []*property{
 	},
 
 	{
-		name: "retention.ms", domain: atLeast(Long, -1), fallback: "604800000", noEffect: noRetention,
+		name: "retention.ms", domain: atLeast(Long, -1), fallback: "604800000",
 		synonyms: []synonym{{name: "log.retention.ms"}, {"log.retention.minutes", minuteMs}, {"log.retention.hours", hourMs}},
 		help:     "How long records are kept; -1 is for ever.",
 	},
 	{
-		name: "retention.bytes", domain: anyLong, fallback: "-1", noEffect: noRetention, synonyms: defaultsTo("log.retention.bytes"),
+		name: "retention.bytes", domain: anyLong, fallback: "-1", synonyms: defaultsTo("log.retention.bytes"),
 		help: "How much a partition keeps; -1 is no limit.",
 	},
 	{
-		name: "delete.retention.ms", domain: atLeast(Long, 0), fallback: "86400000", noEffect: noCompaction,
+		name: "delete.retention.ms", domain: atLeast(Long, 0), fallback: "86400000",
 		synonyms: defaultsTo("log.cleaner.delete.retention.ms"),
 		help:     "How long a tombstone outlives compaction.",
 	},
 	{
-		name: "min.cleanable.dirty.ratio", domain: ratio, fallback: "0.5", noEffect: noCompaction,
+		name: "min.cleanable.dirty.ratio", domain: ratio, fallback: "0.5",
 		synonyms: defaultsTo("log.cleaner.min.cleanable.ratio"),
 		help:     "The uncompacted share of a partition at which compaction starts.",
 	},
 	{
-		name: "min.compaction.lag.ms", domain: atLeast(Long, 0), fallback: "0", noEffect: noCompaction,
+		name: "min.compaction.lag.ms", domain: atLeast(Long, 0), fallback: "0",
 		synonyms: defaultsTo("log.cleaner.min.compaction.lag.ms"),
 		help:     "The age below which a record is safe from compaction.",
 	},
 	{
-		name: "max.compaction.lag.ms", domain: atLeast(Long, 1), fallback: maxLong, noEffect: noCompaction,
+		name: "max.compaction.lag.ms", domain: atLeast(Long, 1), fallback: maxLong,
 		synonyms: defaultsTo("log.cleaner.max.compaction.lag.ms"),
 		help:     "The age at which a record is due for compaction, whatever the dirty ratio.",
 	},
 	{
-		name: "segment.bytes", domain: atLeast(Int, 1<<20), fallback: "1073741824", noEffect: noMerging, synonyms: defaultsTo("log.segment.bytes"),
+		name: "redpanda.remote.delete", domain: boolean, fallback: "true",
+		help: "Whether deleting the topic removes its records. With false they stay in the bucket until virga topic undelete or purge.",
+	},
+	{
+		name: "segment.bytes", domain: atLeast(Int, 1<<20), fallback: "1073741824", synonyms: defaultsTo("log.segment.bytes"),
 		help: "The most bytes of a partition that are stored, and removed, as one piece.",
 	},
 	{
-		name: "segment.ms", domain: atLeast(Long, 1), fallback: "604800000", noEffect: noMerging,
+		name: "segment.ms", domain: atLeast(Long, 1), fallback: "604800000",
 		synonyms: []synonym{{name: "log.roll.ms"}, {"log.roll.hours", hourMs}},
 		help:     "The longest stretch of a partition that is stored, and removed, as one piece.",
 	},

@@ -3,6 +3,7 @@ package property
 import (
 	"math"
 	"slices"
+	"strconv"
 	"time"
 )
 
@@ -90,6 +91,16 @@ type Topic struct {
 	Compact bool
 	Delete  bool
 
+	// A negative RetentionMs or RetentionBytes is no limit.
+	RetentionMs, RetentionBytes int64
+	SegmentMs, SegmentBytes     int64
+	// RemoteDelete is false if a deleted topic is kept until it is purged.
+	RemoteDelete bool
+
+	DeleteRetentionMs                      int64
+	MinCompactionLagMs, MaxCompactionLagMs int64
+	MinDirtyRatio                          float64
+
 	PreferredZones []string
 }
 
@@ -100,6 +111,7 @@ func (d Defaults) Topic(overrides map[string]string) Topic {
 		return v
 	}
 	policy := items(value("cleanup.policy"))
+	dirtyRatio, _ := strconv.ParseFloat(value("min.cleanable.dirty.ratio"), 64) // stored values have been checked
 	return Topic{
 		MaxMessageBytes:      int(integer(value("max.message.bytes"))),
 		MaxRecordBytes:       int(integer(value("max.decompressed.message.bytes"))),
@@ -112,6 +124,15 @@ func (d Defaults) Topic(overrides map[string]string) Topic {
 		TimestampAfterMaxMs:  integer(value("message.timestamp.after.max.ms")),
 		Compact:              slices.Contains(policy, "compact"),
 		Delete:               slices.Contains(policy, "delete"),
+		RetentionMs:          integer(value("retention.ms")),
+		RetentionBytes:       integer(value("retention.bytes")),
+		SegmentMs:            integer(value("segment.ms")),
+		SegmentBytes:         integer(value("segment.bytes")),
+		RemoteDelete:         value("redpanda.remote.delete") == "true",
+		DeleteRetentionMs:    integer(value("delete.retention.ms")),
+		MinCompactionLagMs:   integer(value("min.compaction.lag.ms")),
+		MaxCompactionLagMs:   integer(value("max.compaction.lag.ms")),
+		MinDirtyRatio:        dirtyRatio,
 		PreferredZones:       items(value("preferred.zones")),
 	}
 }

@@ -63,7 +63,7 @@ var intended = []difference{
 		virga:  "Lists topic properties that Kafka lacks, such as `storage.mode`.",
 		reason: "Virga's settings go through Kafka's config APIs.",
 		findings: findings(`(CreateTopics|DescribeConfigs) ".*" .*\.Configs\[(description|preferred\.zones|replication\.factor|` +
-			`retention\.local\.target\.(bytes|ms)|storage\.mode|tags|write\.caching)\]: absent => .*`),
+			`redpanda\.remote\.delete|retention\.local\.target\.(bytes|ms)|storage\.mode|tags|write\.caching)\]: absent => .*`),
 	},
 	{
 		name:   "Source of `min.insync.replicas`",

@@ -112,6 +112,8 @@ func (a *applier) run(c *metapb.Command) {
 		refusal = a.timeOutTransaction(body.TimeOutTransaction)
 	case *metapb.Command_ForgetTransactions:
 		a.forgetTransactions(body.ForgetTransactions)
+	case *metapb.Command_Chore:
+		refusal = a.chore(body.Chore)
 	case *metapb.Command_GroupChange:
 		if err := group.Apply(a.tx, a.index, body.GroupChange); errors.Is(err, fault.InvalidRequest) {
 			refusal = err

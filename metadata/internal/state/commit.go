@@ -22,13 +22,10 @@ func (a *applier) commit(c *metapb.Commit) error {
 		return nil
 	}
 	id, cluster := metapb.SegmentID(c.GetSegment()), a.cluster()
-	if id.Generation != cluster.GetGeneration() || id.Epoch < cluster.GetEpochFloor() {
-		return fault.Unavailable.Errorf("segment %s is too old to commit: it may have been swept", id)
+	if err := a.admitSegment(id, cluster); err != nil {
+		return err
 	}
-	if _, taken := a.raw(segmentKey(id)); taken {
-		return fault.InvalidRequest.Errorf("segment %s is already committed", id)
-	}
-	segment := &metapb.Segment{Bytes: c.GetSegmentBytes(), CommittedMs: a.nowMs}
+	contents := &metapb.Contents{}
 	existing := a.partitionSet()
 	for _, part := range c.GetPartitions() {
 		if !existing.has(part.GetId().Partition()) {
@@ -42,11 +39,12 @@ func (a *applier) commit(c *metapb.Commit) error {
 			return err
 		}
 		for _, e := range extents {
-			segment.Extents++
-			segment.LiveBytes += e.Bytes()
+			contents.Add(part.GetId().Partition(), e)
 		}
 	}
-	a.put(segmentKey(id), segment)
+	ledger := a.ledger()
+	ledger.add(id, &metapb.Segment{Bytes: c.GetSegmentBytes(), Extents: contents.GetExtents(), LiveBytes: contents.GetBytes()}, contents)
+	ledger.settle()
 	return nil
 }
 
@@ -72,7 +70,7 @@ func (a *applier) commitPartition(c *metapb.Commit, part *metapb.CommitPartition
 		if block := part.GetBlocks()[b.GetBlock()]; !extend(open, block, b) {
 			open = &metapb.Extent{
 				Base: bounds.GetEnd(), Segment: c.GetSegment(), SegmentBytes: c.GetSegmentBytes(),
-				Index: a.index, LeaderEpoch: int32(epoch), Spans: []*metapb.Span{newSpan(block, b)},
+				Index: a.index, WrittenMs: a.nowMs, LeaderEpoch: int32(epoch), Spans: []*metapb.Span{newSpan(block, b)},
 			}
 			extents = append(extents, open)
 		}

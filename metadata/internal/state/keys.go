@@ -20,9 +20,11 @@ import (
 //	i topic                             Topic
 //	d topic                             DeletedTopic
 //	p topic index b                     Bounds
+//	p topic index c                     Compaction
 //	p topic index e last-offset         Extent
 //	p topic index r producer            Producer
 //	s segment                           Segment
+//	h …                                 housekeeping's queues: see ledger.go
 //	l lease                             Lease
 //	n lease lane                        Lane
 //	n lease lane number                 Result

@@ -1,0 +1,60 @@
+package metapb
+
+import (
+	"bytes"
+	"iter"
+
+	"virga/internal/ids"
+)
+
+// NewRange returns the offsets [from, to) of p.
+func NewRange(p ids.Partition, from, to ids.Offset) *Range {
+	return &Range{Topic: p.Topic[:], Index: p.Index, From: int64(from), To: int64(to)}
+}
+
+// Partition returns the partition that the range is of.
+func (r *Range) Partition() ids.Partition {
+	return ids.Partition{Topic: TopicID(r.GetTopic()), Index: r.GetIndex()}
+}
+
+// Add lists one more extent. Adding a topic's extents together saves space.
+func (c *Contents) Add(p ids.Partition, e *Extent) {
+	if n := len(c.Topics); n == 0 || !bytes.Equal(c.Topics[n-1].GetTopic(), p.Topic[:]) {
+		c.Topics = append(c.Topics, &TopicRanges{Topic: p.Topic[:]})
+	}
+	t := c.Topics[len(c.Topics)-1]
+	t.Indexes, t.Bases, t.Lengths = append(t.Indexes, p.Index), append(t.Bases, e.GetBase()), append(t.Lengths, int64(e.End())-e.GetBase())
+	c.Extents++
+	c.Bytes += e.Bytes()
+}
+
+// All yields the first offset and the end of each extent that was added.
+func (c *Contents) All() iter.Seq2[ids.Partition, [2]ids.Offset] {
+	return func(yield func(ids.Partition, [2]ids.Offset) bool) {
+		for _, t := range c.GetTopics() {
+			for i, index := range t.GetIndexes() {
+				base := ids.Offset(t.GetBases()[i])
+				if !yield(ids.Partition{Topic: TopicID(t.GetTopic()), Index: index}, [2]ids.Offset{base, base + ids.Offset(t.GetLengths()[i])}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// NewestMs returns the time by which the extent ages: its highest timestamp or,
+// if its records have none, when it was written.
+func (e *Extent) NewestMs() int64 {
+	if highest := e.MaxTimestamp(); highest >= 0 {
+		return highest
+	}
+	return e.GetWrittenMs()
+}
+
+// Earlier returns the earlier of two times, where zero is never.
+func Earlier(aMs, bMs int64) int64 {
+	if aMs == 0 || bMs == 0 {
+		return aMs + bMs
+	}
+	return min(aMs, bMs)
+}

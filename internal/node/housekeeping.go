@@ -1,0 +1,16 @@
+package node
+
+import (
+	"virga/objectlog/housekeeping"
+)
+
+// keepHouse takes jobs from the metadata leader until the node stops.
+func (n *Node) keepHouse() {
+	c, m := n.config, n.memory
+	housekeeping.Run(n.ctx, housekeeping.Options{
+		Cluster: n.cluster, Properties: c.Properties, Metadata: n.client, Bucket: c.Bucket, Cache: n.cache,
+		Memory: m.jobs, Throttle: n.log.Throttle,
+		Busy:   func() bool { return m.requests.Waiting()+m.buffers.Waiting()+m.replies.Waiting() > 0 },
+		Logger: c.Logger, Registerer: c.Registerer,
+	})
+}

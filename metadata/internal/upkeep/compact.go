@@ -1,0 +1,95 @@
+package upkeep
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"virga/internal/ids"
+	"virga/internal/metapb"
+)
+
+const (
+	// maxDirty bounds the partitions that wait for compaction. The others are
+	// found again by a later patrol.
+	maxDirty = 1 << 16
+	// maxJobPartitions share a job, so that small ones share its segments.
+	maxJobPartitions = 256
+	// longestSettling is the most that compaction waits for more records to
+	// arrive, so that it does not write a segment for each handful.
+	longestSettling = time.Minute
+)
+
+// dirt returns what a compaction of the partition is to read for keys, or nil if
+// none is due. The range is empty if only tombstones are to go.
+func (at visit) dirt(bounds *metapb.Bounds) *metapb.Range {
+	t, nowMs := &at.topic, at.now.UnixMilli()
+	if !t.Compact || bounds.GetStart() == bounds.GetEnd() {
+		return nil
+	}
+	row := at.Compaction(at.partition)
+	clean := ids.Offset(max(row.GetClean(), bounds.GetStart()))
+	ripe := row.GetHorizonMs() != 0 && row.GetHorizonMs() <= nowMs && row.GetClean() > bounds.GetStart()
+	worthwhile := func(dirty int64) bool { return float64(dirty) >= t.MinDirtyRatio*float64(dirty+row.GetCleanBytes()) }
+
+	to, rows, dirty := clean, 0, int64(0)
+	var late, settled bool
+	for e := range at.Extents(at.partition, clean) {
+		if to >= bounds.Stable() || t.MinCompactionLagMs > 0 && nowMs-e.NewestMs() < t.MinCompactionLagMs {
+			break
+		}
+		if rows++; rows == 1 {
+			late = nowMs-e.NewestMs() >= t.MaxCompactionLagMs
+			settled = nowMs-e.GetWrittenMs() >= min(min(at.MergeAfter, longestSettling).Milliseconds(), t.SegmentMs)
+		}
+		to, dirty = min(e.End(), bounds.Stable()), dirty+e.Bytes()
+		if t.MinCompactionLagMs == 0 {
+			// All the rest may be compacted too, so it need not be read.
+			to, dirty = bounds.Stable(), max(dirty, bounds.GetBytes()-row.GetCleanBytes())
+			break
+		}
+		if rows == pageRows {
+			late = true
+			break
+		}
+	}
+	*at.rows += rows
+	if ripe || to > clean && (late || settled && worthwhile(dirty)) {
+		return metapb.NewRange(at.partition, clean, to)
+	}
+	return nil
+}
+
+// noteDirty takes a page of findings. One made while a job has the partition
+// will be out of date when that ends, so it is dropped.
+func (p *Planner) noteDirty(found map[ids.Partition]*metapb.Range) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for partition, r := range found {
+		if h := p.board[subject{compact: partition}]; r == nil || h != nil && h.worker != (worker{}) {
+			delete(p.dirty, partition)
+		} else if len(p.dirty) < maxDirty {
+			p.dirty[partition] = r
+		}
+	}
+}
+
+// compactJob takes partitions in the map's order, which is random and so starves none.
+func (p *Planner) compactJob(o *offer) *metapb.Job {
+	job, bytes := &metapb.CompactJob{}, int64(0)
+	for partition := range maps.Keys(p.dirty) {
+		if s := (subject{compact: partition}); !o.taken(s) {
+			o.hold(s)
+			job.Ranges, bytes = append(job.Ranges, p.dirty[partition]), bytes+o.Bounds(partition).GetBytes()
+			delete(p.dirty, partition)
+		}
+		if len(job.GetRanges()) == maxJobPartitions || bytes >= freshWindows*o.windowBytes {
+			break
+		}
+	}
+	if len(job.GetRanges()) == 0 {
+		return nil
+	}
+	slices.SortFunc(job.Ranges, func(a, b *metapb.Range) int { return a.Partition().Compare(b.Partition()) })
+	return &metapb.Job{Body: &metapb.Job_Compact{Compact: job}}
+}

@@ -1,0 +1,87 @@
+package metadata
+
+import (
+	"context"
+	"errors"
+
+	"virga/internal/fault"
+	"virga/internal/ids"
+	"virga/internal/metapb"
+	"virga/metadata/internal/state"
+	"virga/metadata/internal/upkeep"
+)
+
+const (
+	// MaxSwapRows bounds the old extents and the aborts of one swap.
+	MaxSwapRows = state.MaxSwapRows
+	// MaxObjects bounds the objects of one report.
+	MaxObjects = state.MaxObjects
+
+	// LevelShort is for a merged segment of runs that are to be merged once more,
+	// and LevelFinal for one whose runs are not.
+	LevelShort, LevelFinal = state.LevelShort, state.LevelFinal
+)
+
+func (o *office) newPlanner() *upkeep.Planner {
+	s := o.server
+	return upkeep.New(upkeep.Options{
+		Barrier: o.barrier, View: s.node.View,
+		Propose: func(ctx context.Context, c *metapb.Chore) error {
+			_, err := o.decree(ctx, choreCommand(c))
+			return err
+		},
+		Properties: s.options.Properties, Metrics: s.upkeepMetrics, Logger: s.options.Logger,
+	})
+}
+
+func choreCommand(c *metapb.Chore) *metapb.Command {
+	return &metapb.Command{Body: &metapb.Command_Chore{Chore: c}}
+}
+
+// Ask puts a worker's request to the leader.
+func (s *Session) Ask(ctx context.Context, worker uint32, request *metapb.JobRequest) (*metapb.JobReply, error) {
+	request.Worker = &metapb.Worker{Lease: uint64(s.lease), Number: worker}
+	reply, err := s.client.router.call(ctx, &metapb.Request{Body: &metapb.Request_Job{Job: request}})
+	if errors.Is(err, fault.OutcomeUnknown) {
+		err = fault.Unavailable.Wrap(err)
+	}
+	return reply.GetJob(), err
+}
+
+// Swap returns the places of the replacements whose ranges had changed.
+func (s *Session) Swap(ctx context.Context, swap *metapb.Swap) (conflicts []int32, err error) {
+	result, err := s.do(ctx, choreCommand(&metapb.Chore{Body: &metapb.Chore_Swap{Swap: swap}}))
+	return result.GetConflicts(), err
+}
+
+// ForgetFreed records that freed segments have left the bucket.
+func (s *Session) ForgetFreed(ctx context.Context, segments [][]byte) error {
+	_, err := s.do(ctx, choreCommand(&metapb.Chore{Body: &metapb.Chore_ForgetFreed{ForgetFreed: &metapb.ForgetFreed{Segments: segments}}}))
+	return err
+}
+
+// DeletedTopics visits the deleted topics that can still be brought back.
+func (s *Session) DeletedTopics(ctx context.Context, visit func(*metapb.DeletedTopic)) error {
+	for after := []byte(nil); ; {
+		reply, err := s.Ask(ctx, 0, &metapb.JobRequest{Body: &metapb.JobRequest_DeletedTopics{DeletedTopics: &metapb.DeletedTopicsQuery{After: after}}})
+		if err != nil || len(reply.GetDeletedTopics()) == 0 {
+			return err
+		}
+		for _, d := range reply.GetDeletedTopics() {
+			if after = d.GetTopic().GetId(); !d.GetPurging() {
+				visit(d)
+			}
+		}
+	}
+}
+
+// UndeleteTopic brings a deleted topic back.
+func (s *Session) UndeleteTopic(ctx context.Context, c *metapb.UndeleteTopic) error {
+	return s.changeCatalog(ctx, choreCommand(&metapb.Chore{Body: &metapb.Chore_UndeleteTopic{UndeleteTopic: c}}))
+}
+
+// PurgeTopic puts a deleted topic beyond recovery. The leader does the rest.
+func (s *Session) PurgeTopic(ctx context.Context, id ids.Topic) error {
+	_, err := s.do(ctx, choreCommand(&metapb.Chore{Body: &metapb.Chore_PurgeTopic{PurgeTopic: &metapb.PurgeTopic{Id: id[:]}}}))
+	return err
+}

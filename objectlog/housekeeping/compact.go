@@ -1,0 +1,214 @@
+package housekeeping
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"virga/internal/fault"
+	"virga/internal/ids"
+	"virga/internal/metapb"
+	"virga/metadata"
+	"virga/objectlog/internal/batch"
+)
+
+var errOvertaken = fault.Conflict.New("the partition changed while it was compacted")
+
+// compactor compacts a job's partitions, one after another.
+//
+// A pass first reads keys, from where the partition is no longer clean, for as
+// long as they fit in memory. It then rewrites the partition from its start up to
+// there. Passes follow one another until all keys have been read, so the result
+// is exact however many there are.
+type compactor struct {
+	*job
+	// out holds the last steps of some passes, so that small partitions share a
+	// segment. Any other step is swapped in before the next is taken: a tombstone
+	// may go only if all that it hides has gone first.
+	out      *output
+	outBytes int64
+}
+
+func (j *job) compact(ctx context.Context, order *metapb.CompactJob) error {
+	c := &compactor{job: j}
+	var failure error
+	for _, r := range order.GetRanges() {
+		switch err := c.partition(ctx, r); {
+		case errors.Is(err, fault.Damaged):
+			failure = cmp.Or(failure, err)
+		case err != nil && !errors.Is(err, errOvertaken):
+			return err
+		}
+	}
+	return cmp.Or(c.publish(ctx, ids.Partition{}), failure)
+}
+
+// halfWindow is what a step may hold. The rest of the memory is for keys.
+func (c *compactor) halfWindow() int64 { return c.windowBytes / 2 }
+
+func (c *compactor) partition(ctx context.Context, r *metapb.Range) error {
+	p, clean, limit := r.Partition(), ids.Offset(r.GetFrom()), ids.Offset(r.GetTo())
+	for {
+		keys := newKeys(windowsPerWorker * c.halfWindow())
+		upTo, err := c.readKeys(ctx, metapb.NewRange(p, clean, limit), keys)
+		if err == nil {
+			err = c.rewrite(ctx, p, newSieve(keys, upTo, time.Now()))
+		}
+		if err != nil || upTo >= limit {
+			return err
+		}
+		if err := c.publish(ctx, p); err != nil {
+			return err
+		}
+		clean = upTo
+	}
+}
+
+// eachStep visits a range's extents, as many at a time as memory holds.
+func (c *compactor) eachStep(ctx context.Context, r *metapb.Range, visit func(stretch, *window) (bool, error)) error {
+	return c.eachStretch(ctx, []*metapb.Range{r}, true, func(s stretch) (bool, error) {
+		for rest := s.extents; len(rest) > 0; rest = rest[len(s.extents):] {
+			n, size := 1, weight(rest[0])
+			for ; n < len(rest) && size+weight(rest[n]) <= c.halfWindow(); n++ {
+				size += weight(rest[n])
+			}
+			s.extents = rest[:n]
+			w, err := c.load(ctx, s.extents, true)
+			if err != nil {
+				return false, err
+			}
+			if more, err := visit(s, w); !more || err != nil {
+				return false, err
+			}
+		}
+		return true, nil
+	})
+}
+
+// readKeys notes each key's newest offset, and returns how far it got.
+func (c *compactor) readKeys(ctx context.Context, r *metapb.Range, keys *keys) (upTo ids.Offset, err error) {
+	upTo = ids.Offset(r.GetTo())
+	err = c.eachStep(ctx, r, func(s stretch, w *window) (bool, error) {
+		void := newVoid(s.aborts)
+		for _, e := range s.extents {
+			batches, err := w.batches(e, s.start)
+			if err != nil {
+				return false, err
+			}
+			for _, b := range batches {
+				switch {
+				case b.BaseOffset() >= upTo:
+					return false, nil
+				case b.LastOffset() < ids.Offset(r.GetFrom()) || b.Control() || void.holds(b):
+				case keys.full():
+					upTo = b.BaseOffset()
+					return false, nil
+				default:
+					if err := keys.note(b); err != nil {
+						return false, err
+					}
+				}
+			}
+		}
+		return true, nil
+	})
+	return upTo, err
+}
+
+// rewrite passes the partition through the sieve, from its start.
+func (c *compactor) rewrite(ctx context.Context, p ids.Partition, sieve *sieve) error {
+	var revisions *metapb.Revisions
+	var end ids.Offset
+	pass := rand.Uint64()
+	return c.eachStep(ctx, metapb.NewRange(p, 0, sieve.upTo), func(s stretch, w *window) (bool, error) {
+		first := revisions == nil
+		if first {
+			revisions = s.topic.revisions
+		}
+		// A merge may have joined an extent that is done to one that is not.
+		if !s.topic.Compact || ids.Offset(s.extents[0].GetBase()) < end {
+			return false, errOvertaken
+		}
+		end = s.extents[len(s.extents)-1].End()
+		r, err := c.sift(ctx, s, w, sieve)
+		if err != nil {
+			return false, err
+		}
+		r.Compacted = &metapb.Compacted{
+			Progress: &metapb.Compaction{Pass: pass, Clean: int64(min(end, sieve.upTo)), CleanBytes: sieve.keptBytes, HorizonMs: sieve.horizonMs},
+			First:    first, Last: end >= sieve.upTo, Revisions: revisions, Aborts: sieve.takeAborts(),
+		}
+		if r.GetCompacted().GetLast() {
+			return false, nil
+		}
+		return true, c.publish(ctx, p)
+	})
+}
+
+// sift adds what is left of a step's extents to the output. After an error it
+// has added nothing.
+func (c *compactor) sift(ctx context.Context, s stretch, w *window, sieve *sieve) (*run, error) {
+	void, kept := newVoid(s.aborts), make([][]batch.Batch, len(s.extents))
+	var size int64
+	for i, e := range s.extents {
+		batches, err := w.batches(e, s.start)
+		if err != nil {
+			return nil, err
+		}
+		for j, b := range batches {
+			left, err := sieve.sift(b, void, s.topic.DeleteRetentionMs)
+			if err == nil && left == nil && i == len(s.extents)-1 && j == len(batches)-1 {
+				left, err = placeholder(b)
+			}
+			if err != nil {
+				return nil, err
+			}
+			if left != nil {
+				kept[i], size = append(kept[i], left), size+int64(len(left))
+			}
+		}
+	}
+	if c.out != nil && c.outBytes+size > c.halfWindow() {
+		if err := c.publish(ctx, s.partition); err != nil {
+			return nil, err
+		}
+	}
+	if c.out == nil {
+		c.out = c.newOutput(metadata.LevelFinal, size+extentBytes)
+	}
+	c.outBytes += size + extentBytes
+	r := c.out.begin(s)
+	for i, e := range s.extents {
+		r.take(e)
+		for _, b := range kept[i] {
+			r.add(b)
+		}
+	}
+	return r, nil
+}
+
+// placeholder is an empty batch at b's last offset. It takes a consumer past the
+// gap before it, and so to the partition's end.
+func placeholder(b batch.Batch) (batch.Batch, error) {
+	return batch.Encode(batch.Header{
+		BaseOffset: b.LastOffset(), LastOffset: b.LastOffset(), LeaderEpoch: b.LeaderEpoch(),
+		Producer: -1, ProducerEpoch: -1, BaseSequence: -1, MaxTimestamp: batch.NoTimestamp,
+	}, nil)
+}
+
+// publish swaps in what has been written. A conflict in another partition than
+// p ends nothing that is under way: the leader will find that one still dirty.
+func (c *compactor) publish(ctx context.Context, p ids.Partition) error {
+	out := c.out
+	if c.out, c.outBytes = nil, 0; out == nil {
+		return nil
+	}
+	conflicts, err := out.publish(ctx)
+	if err == nil && slices.Contains(conflicts, p) {
+		return errOvertaken
+	}
+	return err
+}

@@ -1,0 +1,108 @@
+package housekeeping
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"virga/internal/ids"
+	"virga/internal/metapb"
+	"virga/internal/property"
+	"virga/metadata"
+)
+
+const (
+	// renewInterval is well within the shortest lease of a job.
+	renewInterval = 2 * time.Second
+	// Before each step a job waits for clients, but not for ever: under steady
+	// overload they need merging most of all.
+	yieldPause = 50 * time.Millisecond
+	maxYields  = 10
+	// maxQueryRanges bounds one query for extents.
+	maxQueryRanges = 1024
+)
+
+// job is one job under way.
+type job struct {
+	*worker
+	session *metadata.Session
+	renewed time.Time
+}
+
+// step comes before each piece of work. It gives way to clients, and renews the
+// lease: a job that stalls takes no steps, and so loses it.
+func (j *job) step(ctx context.Context) error {
+	for i := 0; i < maxYields && j.Busy() && ctx.Err() == nil; i++ {
+		select {
+		case <-time.After(yieldPause):
+		case <-ctx.Done():
+		}
+	}
+	if time.Since(j.renewed) < renewInterval {
+		return ctx.Err()
+	}
+	j.renewed = time.Now()
+	_, err := j.session.Ask(ctx, j.number, &metapb.JobRequest{Body: &metapb.JobRequest_Renew{Renew: &metapb.RenewJob{}}})
+	return err
+}
+
+// topic is a topic's properties as a job read them.
+type topic struct {
+	property.Topic
+	name      string
+	revisions *metapb.Revisions
+}
+
+// stretch is consecutive extents of a partition.
+type stretch struct {
+	partition ids.Partition
+	topic     *topic
+	// start is the partition's. The first extent may begin before it.
+	start   ids.Offset
+	extents []*metapb.Extent
+	aborts  []*metapb.Abort
+}
+
+// eachStretch visits the extents of ranges in order, until visit returns false.
+// It leaves out what has been removed.
+func (j *job) eachStretch(ctx context.Context, ranges []*metapb.Range, aborts bool, visit func(stretch) (more bool, err error)) error {
+	for ranges = slices.Clone(ranges); len(ranges) > 0; {
+		if err := j.step(ctx); err != nil {
+			return err
+		}
+		query := &metapb.ExtentsQuery{Ranges: slices.Clone(ranges[:min(len(ranges), maxQueryRanges)]), Aborts: aborts}
+		reply, err := j.session.Ask(ctx, j.number, &metapb.JobRequest{Body: &metapb.JobRequest_Extents{Extents: query}})
+		if err != nil {
+			return err
+		}
+		topics := j.topicsOf(reply)
+		for _, s := range reply.GetStretches() {
+			p, searched := s.GetRange().Partition(), s.GetRange().GetTo()
+			if searched < ranges[0].GetTo() {
+				ranges[0] = metapb.NewRange(p, ids.Offset(searched), ids.Offset(ranges[0].GetTo()))
+			} else {
+				ranges = ranges[1:]
+			}
+			if len(s.GetExtents()) == 0 {
+				continue
+			}
+			more, err := visit(stretch{partition: p, topic: topics[p.Topic], start: ids.Offset(s.GetStart()), extents: s.GetExtents(), aborts: s.GetAborts()})
+			if !more || err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (j *job) topicsOf(reply *metapb.JobReply) map[ids.Topic]*topic {
+	defaults := property.Defaults{Static: j.Properties, Dynamic: reply.GetProperties().GetValues()}
+	topics := make(map[ids.Topic]*topic, len(reply.GetTopics()))
+	for _, t := range reply.GetTopics() {
+		topics[t.TopicID()] = &topic{
+			Topic: defaults.Topic(t.GetOverrides()), name: t.GetName(),
+			revisions: &metapb.Revisions{Topic: t.GetRevision(), Cluster: reply.GetProperties().GetRevision()},
+		}
+	}
+	return topics
+}

@@ -1,0 +1,185 @@
+package housekeeping
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sort"
+
+	"golang.org/x/sync/errgroup"
+
+	"virga/internal/fault"
+	"virga/internal/ids"
+	"virga/internal/metapb"
+	"virga/objectlog/internal/batch"
+	"virga/objectlog/internal/segment"
+)
+
+const (
+	parallelReads = 8
+	// readsPerStep keeps a window of many small reads from outlasting its lease.
+	readsPerStep = 8 * parallelReads
+	// Blocks at most this far apart are read as one, while all the bytes in
+	// between stay below a tenth of the window.
+	maxGapBytes = 256 << 10
+	// extentBytes is what an extent's own row is taken to cost in memory.
+	extentBytes = 512
+)
+
+// weight is the memory that an extent takes in a window.
+func weight(e *metapb.Extent) int64 {
+	var stored int64
+	for _, s := range e.GetSpans() {
+		stored += int64(s.GetBlock().GetLength())
+	}
+	return max(stored, e.Bytes()) + extentBytes
+}
+
+// window is the stored bytes of some extents, each segment's in order of position.
+type window struct {
+	parts   map[ids.Segment][]*part
+	metrics *metrics
+}
+
+// part is one read.
+type part struct {
+	extent   *metapb.Extent
+	from, to int64
+	data     []byte
+	damage   error
+}
+
+// load reads the blocks of extents. Damage is left for batches to report.
+func (j *job) load(ctx context.Context, extents []*metapb.Extent, shared bool) (*window, error) {
+	var blocks []*part
+	for _, e := range extents {
+		for _, s := range e.GetSpans() {
+			if b := s.GetBlock(); b != nil {
+				blocks = append(blocks, &part{extent: e, from: b.GetPosition(), to: b.GetPosition() + int64(b.GetLength())})
+			}
+		}
+	}
+	slices.SortFunc(blocks, func(a, b *part) int {
+		return cmp.Or(slices.Compare(a.extent.GetSegment(), b.extent.GetSegment()), cmp.Compare(a.from, b.from))
+	})
+	w, spare := &window{parts: map[ids.Segment][]*part{}, metrics: j.metrics}, j.windowBytes/10
+	var reads []*part
+	for _, b := range blocks {
+		id := metapb.SegmentID(b.extent.GetSegment())
+		if len(w.parts[id]) > 0 {
+			last := reads[len(reads)-1]
+			if gap := max(0, b.from-last.to); gap <= min(maxGapBytes, spare) {
+				last.to, spare = max(last.to, b.to), spare-gap
+				continue
+			}
+		}
+		w.parts[id], reads = append(w.parts[id], b), append(reads, b)
+	}
+	for some := range slices.Chunk(reads, readsPerStep) {
+		if err := cmp.Or(j.step(ctx), j.read(ctx, some, shared)); err != nil {
+			return nil, err
+		}
+	}
+	return w, nil
+}
+
+func (j *job) read(ctx context.Context, parts []*part, shared bool) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelReads)
+	for _, p := range parts {
+		group.Go(func() (err error) {
+			if p.data, err = j.store.read(ctx, p.extent, p.from, p.to-p.from, shared); errors.Is(err, fault.Damaged) {
+				p.damage, err = err, nil
+			}
+			return err
+		})
+	}
+	return group.Wait()
+}
+
+// batches returns an extent's batches from start on, verified and stamped.
+func (w *window) batches(e *metapb.Extent, start ids.Offset) (all []batch.Batch, err error) {
+	defer func() {
+		if err != nil {
+			w.metrics.damaged.Inc()
+			err = fmt.Errorf("offset %d in object %s: %w", e.GetBase(), metapb.SegmentID(e.GetSegment()).Key(), err)
+		}
+	}()
+	for next, span := range e.SpansFrom(start) {
+		end := next + ids.Offset(span.GetOffsets())
+		data, err := w.span(e, span)
+		for err == nil && len(data) > 0 {
+			var b batch.Batch
+			if b, data, err = batch.Next(data); err != nil {
+				break
+			}
+			if !e.GetMerged() {
+				b.Stamp(next, ids.LeaderEpoch(e.GetLeaderEpoch()))
+			}
+			if next = b.LastOffset() + 1; b.BaseOffset() < start && next > start {
+				b, err = cut(b, start)
+			}
+			if next > start {
+				all = append(all, b)
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
+		if next != end {
+			return nil, fault.Damaged.Errorf("the batches end at offset %d, and the index says %d", next, end)
+		}
+	}
+	return all, nil
+}
+
+// span returns a span's batches, which the caller may stamp.
+func (w *window) span(e *metapb.Extent, s *metapb.Span) ([]byte, error) {
+	if m := e.GetMarker(); m != nil {
+		return batch.NewMarker(ids.Producer(m.GetProducer()), ids.ProducerEpoch(m.GetEpoch()), m.GetCommit(), s.GetMaxTimestamp())
+	}
+	parts, at := w.parts[metapb.SegmentID(e.GetSegment())], s.GetBlock()
+	p := parts[sort.Search(len(parts), func(i int) bool { return parts[i].to > at.GetPosition() })]
+	if p.damage != nil {
+		return nil, p.damage
+	}
+	block, err := segment.DecodeBlock(p.data[at.GetPosition()-p.from:][:at.GetLength()], at.GetChecksum())
+	if err != nil {
+		return nil, err
+	}
+	from, to := int(s.GetSkip()), int(s.GetSkip())+int(s.GetBytes())
+	if from < 0 || from > to || to > len(block) {
+		return nil, fault.Damaged.New("the index points outside the block")
+	}
+	if e.GetMerged() {
+		return block[from:to], nil
+	}
+	// Another extent may yet verify the same block, so it must stay as it is.
+	return slices.Clone(block[from:to]), nil
+}
+
+// cut returns the batch without its records from before start, so that those
+// leave the bucket too.
+func cut(b batch.Batch, start ids.Offset) (batch.Batch, error) {
+	var kept []batch.Record
+	for r, err := range b.All() {
+		if err != nil {
+			return nil, err
+		}
+		if r.Offset >= start {
+			kept = append(kept, r)
+		}
+	}
+	h := b.Header()
+	if h.BaseSequence >= 0 {
+		h.BaseSequence = (h.BaseSequence + ids.Sequence(start-h.BaseOffset)) & (1<<31 - 1)
+	}
+	h.BaseOffset = start
+	shorter, err := batch.Encode(h, kept)
+	if errors.Is(err, fault.BatchTooLarge) {
+		return b, nil
+	}
+	return shorter, err
+}
