@@ -117,9 +117,16 @@ func playDeleteCommits(s *session) {
 }
 
 func playOffsetsTopic(s *session) {
-	const name = "__consumer_offsets"
-	s.group("g")
-	described := s.call(with(metadata(name), func(r *kmsg.MetadataRequest) { r.AllowAutoTopicCreation = true }))
-	s.note("describing "+name, s.number("ErrorCode", int64(described.(*kmsg.MetadataResponse).Topics[0].ErrorCode)))
-	s.ask("the offsets topic", createTopics(newTopic(name, 1, 1)))
+	offsets, g := topic{name: "__consumer_offsets"}, s.group("g")
+	s.call(findCoordinator(0, string(g)))
+	s.call(g.commit(s.topic("t", 1), 1, 0))
+	described := s.call(metadata(offsets.name)).(*kmsg.MetadataResponse).Topics[0]
+	s.note("the offsets topic is there and internal", described.ErrorCode == 0 && described.IsInternal)
+	var records int64
+	for _, p := range described.Partitions {
+		records += s.call(offsets.listOffsets(latest, p.Partition)).(*kmsg.ListOffsetsResponse).Topics[0].Partitions[0].Offset
+	}
+	s.note("the offsets topic has records", records > 0)
+	s.ask("the offsets topic", createTopics(newTopic(offsets.name, 1, 1)))
+	s.ask("the offsets topic", s.known(topic{offsets.name, described.TopicID}).produce(0, batch{}.of(1)))
 }

@@ -51,11 +51,11 @@ var intended = []difference{
 			`CreateTopics "more replicas than brokers" .*\.(Configs\[.*\]: absent|NumPartitions: -1|ReplicationFactor: -1|TopicID: zero) => .*`),
 	},
 	{
-		name:   "No `__consumer_offsets`",
-		virga:  "Has no such topic, and refuses to create one.",
+		name:   "Empty `__consumer_offsets`",
+		virga:  "Lists the topic but keeps nothing in it, and refuses its name in CreateTopics as reserved.",
 		reason: "Groups' offsets live in the metadata tier. Lag comes from the group APIs and metrics.",
 		findings: findings(
-			`note "describing __consumer_offsets" : 0 => UNKNOWN_TOPIC_OR_PARTITION`,
+			`note "the offsets topic has records" : true => false`,
 			`CreateTopics "the offsets topic" .*\.ErrorCode: TOPIC_ALREADY_EXISTS => INVALID_TOPIC_EXCEPTION`),
 	},
 	{
