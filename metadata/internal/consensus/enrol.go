@@ -45,6 +45,19 @@ func checkPeers(cfg Config) error {
 	return nil
 }
 
+// checkPlace refuses peers that do not fit the disk. A new member must be named
+// in them, or a gateway that was left with the default roles would get a vote.
+func checkPlace(cfg Config, found *recovered) error {
+	switch members := len(found.roster.members()); {
+	case cfg.Network == nil && members > 1:
+		return fault.InvalidConfig.Errorf("this node is one of %d members of a cluster: start it with --peers", members)
+	case len(cfg.Peers) > 0 && !found.enrolled() && !slices.Contains(cfg.Peers, cfg.Network.Address()):
+		return fault.InvalidConfig.Errorf("this node has the metadata role, and its cluster address %s is not in --peers: "+
+			"pass --roles gateway, or list it in --peers to make it a voting member", cfg.Network.Address())
+	}
+	return nil
+}
+
 // others returns the peers but this node.
 func (c *core) others() []string {
 	return slices.DeleteFunc(slices.Clone(c.cfg.Peers), func(address string) bool { return address == c.self.Address })

@@ -12,6 +12,8 @@ const (
 	// handOverTimeout bounds the wait for another member to take the lead.
 	handOverTimeout = 2 * time.Second
 	handOverPause   = 5 * time.Millisecond
+	// stallTicks is how long a leader's disk may hold up entries that are committed.
+	stallTicks = 10 * electionTicks
 )
 
 // handOver makes a leader refuse new commands, finish those it has taken, and
@@ -44,6 +46,24 @@ func (l *loop) leave() bool {
 	if l.applied.Index < l.lastIndex {
 		return false
 	}
+	return !l.transfer()
+}
+
+// suspectDisk makes a leader whose disk hangs give way. Its heartbeats go on, so
+// no follower would ever campaign.
+func (l *loop) suspectDisk() {
+	if l.ledTerm == 0 || l.raft.BasicStatus().GetCommit() <= l.applied.Index {
+		return
+	}
+	if l.stalled++; l.stalled%stallTicks == 0 {
+		l.logger.Warn("the metadata leader's disk does not answer; another member will lead if one can", "for", time.Duration(l.stalled)*tickInterval)
+		l.transfer()
+	}
+}
+
+// transfer offers the lead to the most advanced follower, and reports whether
+// there is one.
+func (l *loop) transfer() bool {
 	var heir, match uint64
 	l.raft.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
 		if id != l.self.Id && !p.IsLearner && l.reachable(id) && p.Match > match {
@@ -53,5 +73,5 @@ func (l *loop) leave() bool {
 	if heir != raft.None && l.raft.BasicStatus().LeadTransferee == raft.None {
 		l.raft.TransferLeader(heir)
 	}
-	return heir == raft.None
+	return heir != raft.None
 }

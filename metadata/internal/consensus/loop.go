@@ -59,6 +59,7 @@ type loop struct {
 	leaving  int // callers that are handing leadership over
 	changing chan struct{}
 	reads    reads
+	stalled  int // ticks for which committed entries have waited and none was applied
 }
 
 // storage is the log as Raft reads it.
@@ -144,7 +145,7 @@ func (l *loop) settle() {
 func (l *loop) established() bool { return l.ledTerm != 0 && l.applied.Term == l.ledTerm }
 
 func (l *loop) resign() {
-	l.ledTerm = 0
+	l.ledTerm, l.stalled = 0, 0
 	l.status.setLeader("", false, 0)
 	l.failReads()
 	l.endChange()
@@ -194,7 +195,7 @@ func (l *loop) advance(p progress) {
 			"address", c.member.Address, "id", fmt.Sprintf("%x", c.member.Id))
 		l.endChange()
 	}
-	l.applied = p.applied
+	l.applied, l.stalled = p.applied, 0
 	if p.roster != l.roster {
 		l.roster = p.roster
 		l.status.setRoster(l.roster, l.applied.Index)
@@ -209,6 +210,7 @@ func (l *loop) tick() {
 	l.now++
 	l.raft.Tick()
 	l.suspectLeader()
+	l.suspectDisk()
 	l.pruneContacts()
 	l.shared = math.MaxUint64
 	if l.established() {

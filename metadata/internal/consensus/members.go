@@ -55,6 +55,9 @@ func (c *core) Members(ctx context.Context) (members []Member, err error) {
 // A leader that is asked to remove itself hands over and returns [ErrNotLeader],
 // so that the caller asks its successor.
 func (c *core) Remove(ctx context.Context, address string) error {
+	if c.cfg.Network == nil {
+		return fault.InvalidRequest.New("this node is alone, so there is no cluster to remove a node from")
+	}
 	var leaver *pb.Member
 	for {
 		settled, err := c.amend(ctx, func(l *loop) (*change, error) {
@@ -89,7 +92,7 @@ func (l *loop) canSpare(leaver *pb.Member) error {
 	}
 	switch {
 	case voters == 0:
-		return fault.InvalidRequest.Errorf("%s is the only voting metadata node", leaver.Address)
+		return fault.InvalidRequest.New("the only voting metadata node cannot be removed")
 	case reachable <= voters/2:
 		return fault.InvalidRequest.Errorf("without %s, only %d of %d voting metadata nodes would be reachable, which is no quorum",
 			leaver.Address, reachable, voters)

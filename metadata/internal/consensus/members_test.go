@@ -102,10 +102,12 @@ func TestEveryMemberInTurnComesBackEmpty(t *testing.T) {
 	})
 }
 
-func TestFurtherMemberJoinsAndChangesItsZone(t *testing.T) {
-	simulate(t, 3, func(_ *testing.T, c *cluster) {
+func TestFurtherMemberJoinsOnlyIfListedAndChangesItsZone(t *testing.T) {
+	simulate(t, 3, func(t *testing.T, c *cluster) {
 		c.write(5)
 		extra := c.hosts[3]
+		expect(t, c.boot(extra), fault.InvalidConfig, "m3:9093 is not in --peers: pass --roles gateway")
+		c.peers = append(c.peers, extra.address())
 		c.start(extra)
 		c.converge(4)
 		c.kill(extra)
@@ -191,6 +193,32 @@ func TestSlowDisksCauseNoElection(t *testing.T) {
 		default:
 		}
 	})
+}
+
+func TestLeaderWhoseDiskHangsGivesWay(t *testing.T) {
+	const hang = time.Hour // far longer than a write is waited for
+	for name, stall := range map[string]func(*host){
+		"log":   func(h *host) { h.log.SetSyncTime(hang) },
+		"store": func(h *host) { h.store.SetSyncTime(hang) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, 3, func(t *testing.T, c *cluster) {
+				hung := c.leading()
+				stall(hung)
+				c.write(3)
+				if c.leading() == hung {
+					t.Fatal("it still leads")
+				}
+			})
+		})
+	}
+}
+
+func TestLoneNodeCannotBeRemoved(t *testing.T) {
+	n, err := Open(Config{Dir: t.TempDir()}, journal{})
+	must(t, err)
+	expect(t, n.Remove(t.Context(), ""), fault.InvalidRequest, "this node is alone")
+	must(t, n.Close())
 }
 
 func TestCorruptLeaderStopsAndStaysStopped(t *testing.T) {

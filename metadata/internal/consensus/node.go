@@ -57,8 +57,8 @@ type Config struct {
 	Disk *Disk
 	// Network is nil for a node that is alone. It must not be serving yet.
 	Network *peer.Network
-	// Peers are the advertised addresses of the nodes that form the cluster. A
-	// node that is not among them joins as a further member.
+	// Peers are the advertised addresses of the metadata nodes. A node with an
+	// empty disk must be among them, and joins the cluster if the others have one.
 	Peers []string
 	// Identify, if set, gives a cluster that this node forms its id. An error of
 	// kind InvalidConfig or Damaged stops the node, as any does one that is alone.
@@ -157,8 +157,8 @@ func newCore(cfg Config) (_ *core, _ *recovered, err error) {
 		}
 	}
 	found, err := c.disk.load()
-	if err == nil && cfg.Network == nil && len(found.roster.members()) > 1 {
-		err = fault.InvalidConfig.Errorf("this node is one of %d members of a cluster: start it with --peers", len(found.roster.members()))
+	if err == nil {
+		err = checkPlace(cfg, found)
 	}
 	if err == nil {
 		c.metrics, err = newMetrics(cfg.Registerer)
