@@ -56,7 +56,7 @@ func (c *core) Members(ctx context.Context) (members []Member, err error) {
 // so that the caller asks its successor.
 func (c *core) Remove(ctx context.Context, address string) error {
 	if c.cfg.Network == nil {
-		return fault.InvalidRequest.New("this node is alone, so there is no cluster to remove a node from")
+		return fault.InvalidRequest.Errorf("this node is alone, so there is no cluster to remove %q from", address)
 	}
 	var leaver *pb.Member
 	for {
