@@ -59,7 +59,6 @@ func (c *conn) run() {
 	defer c.drop()
 	defer context.AfterFunc(c.gateway.serving, c.drop)()
 	defer context.AfterFunc(c.gateway.accepting, c.stopReading)()
-	context.AfterFunc(c.reading, c.reader.Stop)
 	context.AfterFunc(c.ctx, func() { _ = c.socket.Close() })
 
 	replied := make(chan struct{})
@@ -73,6 +72,7 @@ func (c *conn) run() {
 		c.gateway.options.Logger.Warn("closing a connection", "client", c.socket.RemoteAddr().String(), "error", err)
 	}
 	c.stopReading()
+	c.reader.Stop() // now, or a late halt would cut the linger short
 	c.pipeline.close()
 	<-replied
 	c.linger()

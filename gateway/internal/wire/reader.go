@@ -86,14 +86,16 @@ func (r *Reader) Next(ctx context.Context) (*Frame, error) {
 }
 
 // Stop makes a blocked or later Next return ErrStopped. Any goroutine may call
-// it. The connection stays open for writing.
+// it. The connection stays open, and its read deadline is not touched again.
 func (r *Reader) Stop() { r.halt(ErrStopped) }
 
 func (r *Reader) halt(cause error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.cancel(cause)
-	_ = r.conn.SetReadDeadline(time.Unix(1, 0)) // fails only once reads do too
+	if r.live.Err() == nil {
+		r.cancel(cause)
+		_ = r.conn.SetReadDeadline(time.Unix(1, 0)) // fails only once reads do too
+	}
 }
 
 func (r *Reader) setDeadline(t time.Time) {

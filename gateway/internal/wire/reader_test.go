@@ -317,3 +317,17 @@ func TestStopHoldsBackBufferedFrames(t *testing.T) {
 		}
 	})
 }
+
+func TestAStoppedReaderLeavesTheDeadlineAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := connect(t, budget.New(mib), sending([]byte{1}))
+		r.Stop()
+		if err := r.conn.SetReadDeadline(time.Time{}); err != nil {
+			t.Fatal(err)
+		}
+		r.halt(context.Canceled)
+		if _, err := r.conn.Read(make([]byte, 1)); err != nil {
+			t.Fatalf("read after a late halt: %v", err)
+		}
+	})
+}
