@@ -182,7 +182,10 @@ func TestAMissingObjectIsAnErrorAndNotAGap(t *testing.T) {
 			t.Fatal(err)
 		}
 		r.Restart()
-		if reply := r.Dial().Fetch(topic, 0, 0); reply.ErrorCode != 56 || len(reply.RecordBatches) > 0 || r.Metric("virga_log_damaged_reads_total") == 0 {
+		if reply := r.Dial().ListOffset(topic, 0, 0); reply.ErrorCode != 56 || r.Metric("virga_log_damaged_reads_total") != 1 {
+			t.Errorf("a search by time got code %d, or was not counted", reply.ErrorCode)
+		}
+		if reply := r.Dial().Fetch(topic, 0, 0); reply.ErrorCode != 56 || len(reply.RecordBatches) > 0 || r.Metric("virga_log_damaged_reads_total") == 1 {
 			t.Errorf("got code %d and %d bytes", reply.ErrorCode, len(reply.RecordBatches))
 		}
 	})

@@ -21,7 +21,7 @@ type Found struct {
 // FirstAtOrAfter returns the first record whose time is at least timestamp, or
 // nil if there is none.
 func (l *Log) FirstAtOrAfter(ctx context.Context, p ids.Partition, timestamp int64) (*Found, error) {
-	return again(func() (found *Found, err error) {
+	return l.again(func() (found *Found, err error) {
 		err = l.eachPiece(ctx, p, &timestamp, 1, func(piece piece, start ids.Offset) (bool, error) {
 			var err error
 			found, err = l.searchPiece(ctx, piece, start, timestamp)
@@ -34,7 +34,7 @@ func (l *Log) FirstAtOrAfter(ctx context.Context, p ids.Partition, timestamp int
 // Highest returns the first record with the highest time, or nil if the
 // partition is empty. It reads one block, or two if a trim has cut into the first.
 func (l *Log) Highest(ctx context.Context, p ids.Partition) (*Found, error) {
-	return again(func() (*Found, error) {
+	return l.again(func() (*Found, error) {
 		var best piece
 		var bestStart ids.Offset
 		above := int64(0)
@@ -56,10 +56,14 @@ func (l *Log) Highest(ctx context.Context, p ids.Partition) (*Found, error) {
 }
 
 // again repeats a search that lost a race with the deletion of a segment.
-func again(search func() (*Found, error)) (*Found, error) {
+// A segment that is missing twice is lost.
+func (l *Log) again(search func() (*Found, error)) (*Found, error) {
 	found, err := search()
 	if errors.Is(err, errGone) {
-		return search()
+		found, err = search()
+	}
+	if errors.Is(err, errGone) {
+		l.metrics.damaged.Inc()
 	}
 	return found, err
 }
