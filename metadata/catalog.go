@@ -1,6 +1,7 @@
 package metadata
 
 import (
+	"bytes"
 	"context"
 	"slices"
 	"unicode/utf8"
@@ -51,6 +52,8 @@ func (c *Client) Catalog(ctx context.Context, s Selection) (*Catalog, error) {
 		for _, id := range s.IDs {
 			q.Ids = append(q.Ids, id[:])
 		}
+		slices.SortFunc(q.Ids, bytes.Compare)
+		q.Ids = slices.CompactFunc(q.Ids, bytes.Equal)
 	}
 	generation := c.topics.generation()
 	catalog, err := readCatalog(q, func(q *metapb.Query) (*metapb.Answer, error) { return c.router.query(ctx, q) })

@@ -3,6 +3,7 @@ package objectlog
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -117,11 +118,12 @@ func (s *Stream) Append(ctx context.Context, request Request) *Receipt {
 
 	// The batches go in together, or an idle lane would seal after the first.
 	entries := make([]*entry, 0, len(request.Writes))
-	buffers, now := s.lane.log.options.Buffers, time.Now()
+	buffers, now, culprits := s.lane.log.options.Buffers, time.Now(), 0
 	for i, w := range request.Writes {
 		b, err := batch.Admit(w.Records, rules(w.Topic, request.AllowZstd), now)
 		if err != nil {
-			r.outcomes[i] = refusal(err)
+			r.outcomes[i] = refusal(shorten(err, batch.MaxRecordErrors-culprits))
+			culprits += len(r.outcomes[i].Culprits)
 			continue
 		}
 		size := int64(len(b) + entryBytes)
@@ -166,6 +168,15 @@ func refusal(err error) Appended {
 		a.Culprits = records.Records
 	}
 	return a
+}
+
+// shorten makes err name at most n records, or else its first. A request's batches
+// share one allowance, since the list can be a hundred times a batch's size.
+func shorten(err error, n int) error {
+	if list, ok := errors.AsType[*batch.RecordErrors](err); ok && len(list.Records) > n {
+		list.Records = slices.Clone(list.Records[:max(n, 1)])
+	}
+	return err
 }
 
 // weight is the entry's share of metadata.MaxCommitBatches.
