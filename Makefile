@@ -5,7 +5,7 @@ RUN ?= .
 race := $(if $(filter 1,$(RACE)),-race)
 
 # Without keys, a cloud SDK would ask the instance metadata address for some.
-tests := test test-system test-long bench
+tests := test test-system test-long test-compose bench
 $(tests): export AWS_EC2_METADATA_DISABLED := true
 $(tests): export AWS_ACCESS_KEY_ID := virga-test
 $(tests): export AWS_SECRET_ACCESS_KEY := virga-test-secret
@@ -35,6 +35,10 @@ test-long: tools
 	go test $(race) -tags synctests,system,long -count 1 -p 1 -timeout 3h -run '$(RUN)' \
 		$(or $(call tagged,synctests$(comma)long,synctests),$(error no package in $(PKG) has long tests))
 
+# Needs Docker. It builds the image from source and runs docker-compose.yaml.
+test-compose:
+	go test -tags compose -count 1 -timeout 30m -v ./test/compose
+
 # A benchmark under test/ drives real servers and sizes its own work, so it runs once.
 benched = $(shell go list -e -tags system $(PKG) | grep $(1) '^virga/test/')
 benchmarks = $(if $(1),go test -tags system -p 1 -timeout 2h -run '^$$' -bench '$(RUN)' $(2) $(1))
@@ -44,7 +48,8 @@ bench: tools
 
 lint:
 	$(call tool,golangci-lint) run --allow-serial-runners $(PKG)
-	$(call tool,shellcheck) --shell bash .ci/run test/tools/install test/tools/*.sh
+	linter=$(call tool,golangci-lint) && cd test/clients/go && "$$linter" run --allow-serial-runners ./...
+	$(call tool,shellcheck) --shell bash .ci/run test/compose/go-image test/tools/install test/tools/*.sh
 	$(if $(call sources,'*.py'),$(call tool,ruff) check --no-cache $(call sources,'*.py'))
 	$(if $(call sources,'*.js' '*.mjs'),$(call tool,eslint) $(call sources,'*.js' '*.mjs'))
 
