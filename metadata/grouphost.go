@@ -44,8 +44,8 @@ func (h *groupHost) Settings() group.Settings {
 
 func (h *groupHost) catalogChanged() { h.changes.Add(1) }
 
-// current reads the catalog again if it has changed. If that fails the store is
-// failing, and the term is about to end.
+// current reads the catalog again if it has changed. If that fails it returns
+// the last one read, or the zero one, and tries again at the next call.
 func (h *groupHost) current() (group.Topics, group.Settings) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -1,9 +1,7 @@
 package group
 
 import (
-	"errors"
 	"maps"
-	"regexp/syntax"
 	"slices"
 	"strings"
 	"time"
@@ -65,11 +63,7 @@ func checkConsumerHeartbeat(req *consumerHeartbeatRequest) *refusal {
 			"ServerAssignor %s is not supported. Supported assignors: %s, %s.", *name, uniformAssignor, rangeAssignor)
 	}
 	if expr := req.SubscribedTopicRegex; expr != nil {
-		_, err := syntax.Parse(*expr, syntax.Perl)
-		if bad, ok := errors.AsType[*syntax.Error](err); ok {
-			return refuse(kerr.InvalidRegularExpression,
-				"SubscribedTopicRegex `%s` is not a valid regular expression: %s.", *expr, bad.Code)
-		}
+		return checkRegex(*expr)
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -30,6 +31,8 @@ type fakeHost struct {
 	failure error
 	late    *metapb.GroupChange
 	deposed bool
+	// noCatalog makes the topics unreadable.
+	noCatalog atomic.Bool
 }
 
 const manyPartitions = 3 * kv.MaxCommandKeys / 2
@@ -40,7 +43,10 @@ func (*fakeHost) Settings() Settings {
 	return s
 }
 
-func (*fakeHost) Topics() Topics {
+func (h *fakeHost) Topics() Topics {
+	if h.noCatalog.Load() {
+		return Topics{}
+	}
 	return NewTopics(1, []Topic{{ids.Topic{1}, "orders", 4}, {ids.Topic{2}, "wide", manyPartitions}})
 }
 
@@ -241,6 +247,23 @@ func TestUnknownOutcomeReloadsWhatApplied(t *testing.T) {
 		time.Sleep(time.Second)
 		x.expect("x describe", "instance=two")
 		x.expect("a commit", "ok")
+	})
+}
+
+func TestUnreadableCatalogDeletesNoOffsets(t *testing.T) {
+	inTerm(t, func(x *term) {
+		x.expect("x commit", "ok")
+		x.host.set(func() { x.host.failure = errors.New("timed out") })
+		x.expect("x commit at=7", unavailable)
+		x.host.noCatalog.Store(true)
+		time.Sleep(11 * time.Minute)
+		if x.stored(offsetPrefix) != 1 {
+			x.Fatal("the offset is gone")
+		}
+		x.expect("x fetch", unavailable)
+		x.host.noCatalog.Store(false)
+		time.Sleep(time.Second)
+		x.expect("x commit", "ok")
 	})
 }
 

@@ -58,32 +58,37 @@ func (m *machine) listGroups(req *kmsg.ListGroupsRequest) *kmsg.ListGroupsRespon
 	return resp
 }
 
+// distinct drops the repeats from a request's ids. A few bytes of request could
+// otherwise ask for a large group's description a million times over.
+func distinct(groups []string) []string {
+	seen := make(map[string]bool)
+	return slices.DeleteFunc(slices.Clone(groups), func(id string) bool {
+		repeated := seen[id]
+		seen[id] = true
+		return repeated
+	})
+}
+
 func (m *machine) describeGroups(req *kmsg.DescribeGroupsRequest) *kmsg.DescribeGroupsResponse {
 	const reportsNotFound = 6
 	resp := new(kmsg.DescribeGroupsResponse)
-	// A repeated id shares its first description, so that it costs no more memory.
-	described := make(map[string]kmsg.DescribeGroupsResponseGroup)
-	for _, id := range req.Groups {
-		d, repeated := described[id]
-		if !repeated {
-			d = kmsg.NewDescribeGroupsResponseGroup()
-			d.Group, d.State = id, "Dead"
-			var r *refusal
-			switch g := m.groups[id]; {
-			case g == nil:
-				r = groupNotFound(id)
-			case g.classic == nil:
-				r = refuse(kerr.GroupIDNotFound, "Group %s is not a classic group.", id)
-			default:
-				g.describeClassic(&d)
-			}
-			if req.Version >= reportsNotFound {
-				d.ErrorCode, d.ErrorMessage = r.code(), r.message()
-			}
-			if req.IncludeAuthorizedOperations && d.ErrorCode == 0 {
-				d.AuthorizedOperations = allOperations
-			}
-			described[id] = d
+	for _, id := range distinct(req.Groups) {
+		d := kmsg.NewDescribeGroupsResponseGroup()
+		d.Group, d.State = id, "Dead"
+		var r *refusal
+		switch g := m.groups[id]; {
+		case g == nil:
+			r = groupNotFound(id)
+		case g.classic == nil:
+			r = refuse(kerr.GroupIDNotFound, "Group %s is not a classic group.", id)
+		default:
+			g.describeClassic(&d)
+		}
+		if req.Version >= reportsNotFound {
+			d.ErrorCode, d.ErrorMessage = r.code(), r.message()
+		}
+		if req.IncludeAuthorizedOperations && d.ErrorCode == 0 {
+			d.AuthorizedOperations = allOperations
 		}
 		resp.Groups = append(resp.Groups, d)
 	}
@@ -108,27 +113,22 @@ func (g *group) describeClassic(d *kmsg.DescribeGroupsResponseGroup) {
 
 func (m *machine) describeConsumerGroups(req *kmsg.ConsumerGroupDescribeRequest) *kmsg.ConsumerGroupDescribeResponse {
 	resp := new(kmsg.ConsumerGroupDescribeResponse)
-	described := make(map[string]kmsg.ConsumerGroupDescribeResponseGroup)
-	for _, id := range req.Groups {
-		d, repeated := described[id]
-		if !repeated {
-			d = kmsg.NewConsumerGroupDescribeResponseGroup()
-			var r *refusal
-			switch g := m.groups[id]; {
-			case id == "":
-				r = bare(kerr.InvalidGroupID)
-			case g == nil:
-				r = groupNotFound(id)
-			case g.consumer == nil:
-				r = notConsumerGroup(id)
-			default:
-				m.describeConsumer(g, &d)
-			}
-			d.Group, d.ErrorCode, d.ErrorMessage = id, r.code(), r.message()
-			if req.IncludeAuthorizedOperations && r == nil {
-				d.AuthorizedOperations = allOperations
-			}
-			described[id] = d
+	for _, id := range distinct(req.Groups) {
+		d := kmsg.NewConsumerGroupDescribeResponseGroup()
+		var r *refusal
+		switch g := m.groups[id]; {
+		case id == "":
+			r = bare(kerr.InvalidGroupID)
+		case g == nil:
+			r = groupNotFound(id)
+		case g.consumer == nil:
+			r = notConsumerGroup(id)
+		default:
+			m.describeConsumer(g, &d)
+		}
+		d.Group, d.ErrorCode, d.ErrorMessage = id, r.code(), r.message()
+		if req.IncludeAuthorizedOperations && r == nil {
+			d.AuthorizedOperations = allOperations
 		}
 		resp.Groups = append(resp.Groups, d)
 	}

@@ -61,14 +61,14 @@ type Topic struct {
 
 func (t Topic) has(partition int32) bool { return 0 <= partition && partition < t.Partitions }
 
-// Topics is an immutable catalog. The zero value has no topics.
+// Topics is an immutable catalog. The zero value is one that could not be read.
 type Topics struct {
 	version uint64
 	byName  map[string]Topic
 	byID    map[ids.Topic]Topic
 }
 
-// NewTopics returns a catalog of all. Catalogs that differ must differ in version.
+// NewTopics returns a catalog of all. Versions start at 1, and differ if the catalogs do.
 func NewTopics(version uint64, all []Topic) Topics {
 	t := Topics{version, make(map[string]Topic, len(all)), make(map[ids.Topic]Topic, len(all))}
 	for _, topic := range all {

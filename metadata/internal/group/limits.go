@@ -22,6 +22,9 @@ const (
 	// maxProtocols bounds what one classic member offers, which is compared with
 	// what each other member does. More is an INVALID_REQUEST.
 	maxProtocols = 64
+	// maxRegexSteps bounds a subscription's compiled expression, which every group
+	// waits for. It has room for the longest text; only counted repeats go beyond.
+	maxRegexSteps = 100_000
 
 	// A command is filled to half of what Raft takes, which leaves room for framing.
 	maxChangeBytes = kv.MaxCommandBytes / 2

@@ -38,12 +38,17 @@ func fetchedGroups(req *kmsg.OffsetFetchRequest) []kmsg.OffsetFetchRequestGroup 
 }
 
 func (m *machine) admitFetch(req *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
-	resp := new(kmsg.OffsetFetchResponse)
+	resp, seen := new(kmsg.OffsetFetchResponse), make(map[string]bool)
 	for _, asked := range fetchedGroups(req) {
 		var r *refusal
-		if g := m.groups[asked.Group]; g != nil && g.consumer != nil && req.Version >= fetchHasMember {
+		switch g := m.groups[asked.Group]; {
+		case seen[asked.Group]:
+			// Repeats would make the reply any multiple of what is stored.
+			r = bare(kerr.InvalidRequest)
+		case g != nil && g.consumer != nil && req.Version >= fetchHasMember:
 			r = g.admitConsumerFetch(asked)
 		}
+		seen[asked.Group] = true
 		resp.Groups = append(resp.Groups, kmsg.OffsetFetchResponseGroup{Group: asked.Group, ErrorCode: r.code()})
 	}
 	return resp
@@ -127,14 +132,20 @@ func (r ledgerReader) all() (topics []kmsg.OffsetFetchResponseGroupTopic, err er
 	return topics, err
 }
 
+// some gives a partition that exists once, however often it is asked for.
 func (r ledgerReader) some(version int16, asked []kmsg.OffsetFetchRequestGroupTopic) ([]kmsg.OffsetFetchResponseGroupTopic, error) {
 	topics := make([]kmsg.OffsetFetchResponseGroupTopic, len(asked))
+	seen := make(map[ids.Partition]bool)
 	for i, t := range asked {
 		topics[i].Topic, topics[i].TopicID = t.Topic, t.TopicID
 		topic, exists := r.topics.find(version, t.Topic, t.TopicID)
 		for _, index := range t.Partitions {
 			row, partition := noOffset(), ids.Partition{Topic: topic.ID, Index: index}
+			if seen[partition] {
+				continue
+			}
 			if topic.has(index) {
+				seen[partition] = true
 				if _, err := getRow(r.store, offsetKey(r.ledger, partition), row); err != nil {
 					return nil, err
 				}

@@ -47,6 +47,10 @@ func (c *Coordinator) Run(ctx context.Context) error {
 
 func (c *Coordinator) load() error {
 	m, start := newMachine(), c.world()
+	if start.topics.version == 0 {
+		// The sweep would take every topic for deleted, and delete all offsets.
+		return fault.Unavailable.New("the topics could not be read")
+	}
 	var done effects
 	err := c.host.View(func(r kv.Reader) (err error) {
 		done, err = m.load(start, r)
