@@ -94,6 +94,7 @@ func (f *fetcher) route(i int, topicErr error) kmsg.FetchResponseTopic {
 		want := objectlog.Want{
 			Partition: ids.Partition{Topic: topic.TopicID(), Index: asked.Partition},
 			Offset:    ids.Offset(asked.FetchOffset), MaxBytes: max(int(asked.PartitionMaxBytes), 0),
+			LastEpoch: ids.LeaderEpoch(asked.LastFetchedEpoch),
 		}
 		if reply.PreferredReadReplica = nearer(asked.Partition); reply.PreferredReadReplica >= 0 {
 			want.BoundsOnly, f.urgent = true, true
@@ -145,16 +146,17 @@ func (f *fetcher) read() {
 }
 
 func (f *fetcher) answer(row fetchRow, got objectlog.Got) {
-	reply, epoch := row.reply, int32(f.catalog.LeaderEpoch())
-	// A consumer that read further in this epoch than the log goes is told where it ends.
-	diverged := code(got.Err) == kerr.OffsetOutOfRange.Code && row.asked.LastFetchedEpoch == epoch && row.asked.FetchOffset > int64(got.End)
+	reply, epoch := row.reply, row.asked.LastFetchedEpoch
+	// A consumer that read further in an epoch than that now goes is told where it ends.
+	diverged := (got.Err == nil || code(got.Err) == kerr.OffsetOutOfRange.Code) &&
+		epoch >= 0 && epoch <= int32(f.catalog.LeaderEpoch()) && row.asked.FetchOffset > int64(got.EpochEnd) && got.EpochEnd >= got.Start
 	if got.Err != nil && !diverged {
 		f.refuse(reply, f.confirmMissing(row.topic, reply.Partition, got.Err))
 		return
 	}
 	reply.HighWatermark, reply.LastStableOffset, reply.LogStartOffset = int64(got.End), int64(got.Stable), int64(got.Start)
 	if diverged {
-		reply.DivergingEpoch.Epoch, reply.DivergingEpoch.EndOffset = epoch, int64(got.End)
+		reply.DivergingEpoch.Epoch, reply.DivergingEpoch.EndOffset = epoch, int64(got.EpochEnd)
 		return
 	}
 	if f.request.IsolationLevel == readCommitted {

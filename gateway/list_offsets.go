@@ -118,7 +118,11 @@ func (c *call) answerBounds(questions []offsetQuestion, epoch ids.LeaderEpoch, c
 		case q.timestamp == latestOffset:
 			q.reply.Offset, q.reply.LeaderEpoch = locations[i].GetBounds().GetEnd(), int32(epoch)
 		default:
-			q.reply.Offset, q.reply.LeaderEpoch = locations[i].GetBounds().GetStart(), int32(epoch)
+			bounds := locations[i].GetBounds()
+			q.reply.Offset, q.reply.LeaderEpoch = bounds.GetStart(), int32(epoch)
+			if bounds.GetStart() < bounds.GetEnd() {
+				q.reply.LeaderEpoch = int32(bounds.EpochAt(ids.Offset(bounds.GetStart())))
+			}
 		}
 	}
 }

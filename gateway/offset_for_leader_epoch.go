@@ -12,7 +12,8 @@ import (
 const noLeaderEpoch = -1
 
 // offsetForLeaderEpoch tells a consumer where the epoch that it last read ends.
-// Gateways come and go within one epoch, so that is the end of the log.
+// Gateways come and go within one epoch, so unless the cluster has been
+// restored since, that is the end of the log.
 func offsetForLeaderEpoch(c *call, request *kmsg.OffsetForLeaderEpochRequest) kmsg.Response {
 	var s metadata.Selection
 	for _, t := range request.Topics {
@@ -34,7 +35,7 @@ func offsetForLeaderEpoch(c *call, request *kmsg.OffsetForLeaderEpochRequest) km
 			}
 			replies[i].Default()
 			replies[i].Partition, replies[i].ErrorCode = p.Partition, readCode(err, true)
-			if err == nil && (p.LeaderEpoch == int32(catalog.LeaderEpoch()) || p.LeaderEpoch < noLeaderEpoch) {
+			if err == nil && p.LeaderEpoch <= int32(catalog.LeaderEpoch()) && p.LeaderEpoch != noLeaderEpoch {
 				replies[i].LeaderEpoch = p.LeaderEpoch
 				id := metapb.NewPartitionID(ids.Partition{Topic: catalog.Named(t.Topic).TopicID(), Index: p.Partition})
 				cursors, awaited = append(cursors, &metapb.Cursor{Id: id}), append(awaited, &replies[i])
@@ -52,7 +53,7 @@ func offsetForLeaderEpoch(c *call, request *kmsg.OffsetForLeaderEpochRequest) km
 		case reply.LeaderEpoch < noLeaderEpoch: // before the first, so it ends where the log starts
 			reply.EndOffset = locations[i].GetBounds().GetStart()
 		default:
-			reply.EndOffset = locations[i].GetBounds().GetEnd()
+			reply.EndOffset = int64(locations[i].GetBounds().EpochEnd(ids.LeaderEpoch(reply.LeaderEpoch)))
 		}
 	}
 	return response

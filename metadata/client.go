@@ -68,12 +68,6 @@ func (c *Client) Close(ctx context.Context) {
 	}
 }
 
-// ClaimBucket records that a bucket now bears this cluster's marker.
-func (c *Client) ClaimBucket(ctx context.Context) error {
-	_, err := c.router.proposeOne(ctx, &metapb.Command{Body: &metapb.Command_ClaimBucket{ClaimBucket: &metapb.ClaimBucket{}}})
-	return err
-}
-
 // Locate answers cursors from a linearizable read.
 func (c *Client) Locate(ctx context.Context, cursors ...*metapb.Cursor) ([]*metapb.Location, error) {
 	locations := make([]*metapb.Location, 0, len(cursors))

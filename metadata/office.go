@@ -7,7 +7,6 @@ import (
 
 	"virga/internal/ids"
 	"virga/internal/metapb"
-	"virga/metadata/internal/consensus"
 	"virga/metadata/internal/group"
 	"virga/metadata/internal/state"
 	"virga/metadata/internal/upkeep"
@@ -23,8 +22,9 @@ const (
 // office is all that a leader keeps in memory for one term. None of it is needed
 // by the next leader, which starts its own from the replicated state.
 type office struct {
-	server *Server
-	term   uint64
+	server    *Server
+	term      uint64
+	archivist *archivist
 	// ctx ends with the term.
 	ctx     context.Context
 	feeds   *feeds
@@ -34,9 +34,9 @@ type office struct {
 }
 
 // takeOffice starts the leader's duties, and returns what ends them.
-func (s *Server) takeOffice(term uint64) (leave func()) {
+func (s *Server) takeOffice(a *archivist) (leave func()) {
 	ctx, cancel := context.WithCancel(context.Background())
-	o := &office{server: s, term: term, ctx: ctx, feeds: newFeeds(term)}
+	o := &office{server: s, term: a.term, archivist: a, ctx: ctx, feeds: newFeeds(a.term)}
 	o.host, o.planner = &groupHost{office: o}, o.newPlanner()
 	o.groups = group.NewCoordinator(o.host, s.options.Logger)
 	if s.options.Network == nil {
@@ -72,27 +72,11 @@ func (o *office) applied(outcomes []state.Outcome) {
 	o.feeds.publish(outcomes)
 }
 
-// decree proposes one of the leader's own commands: once, and for this term only.
 func (o *office) decree(ctx context.Context, c *metapb.Command) (*metapb.Result, error) {
-	c.Term = o.term
-	results, err := o.server.propose(ctx, c)
-	if err != nil {
-		return nil, err
-	}
-	return results[0], results[0].GetFault().Err()
+	return o.server.decree(ctx, o.term, c)
 }
 
-// barrier returns once all that was committed before the call has applied, and
-// only if this is still the current term.
-func (o *office) barrier(ctx context.Context) error {
-	if err := o.server.node.Barrier(ctx); err != nil {
-		return err
-	}
-	if term, _ := o.server.node.Leadership(); term != o.term {
-		return consensus.ErrNotLeader
-	}
-	return nil
-}
+func (o *office) barrier(ctx context.Context) error { return o.server.barrier(ctx, o.term) }
 
 // expireLeases ends the leases of gateways that have fallen silent. Each starts
 // the term with its full time.

@@ -4,6 +4,7 @@
 package metadata
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -11,11 +12,14 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
 
+	"virga/internal/bucket"
 	"virga/internal/kv"
 	"virga/internal/metapb"
 	"virga/internal/peer"
 	"virga/internal/raftlog"
+	"virga/metadata/internal/archive"
 	"virga/metadata/internal/consensus"
 	"virga/metadata/internal/state"
 	"virga/metadata/internal/upkeep"
@@ -34,6 +38,12 @@ type ServerOptions struct {
 	Zone    string
 	Roles   []string
 
+	// Bucket holds the archive. With Restore, metadata that is empty is rebuilt
+	// from that, and Replay then commits the segments that came later.
+	Bucket  bucket.Bucket
+	Restore bool
+	Replay  func(context.Context, *Replay) error
+
 	// Properties are the cluster properties that hold unless set through the API.
 	Properties map[string]string
 	Logger     *slog.Logger
@@ -47,6 +57,21 @@ type Server struct {
 	// office is set while this member leads.
 	office  atomic.Pointer[office]
 	stopped chan struct{}
+	// failure is the first reason, other than the Raft node's, to stop.
+	failure context.Context
+	fail    context.CancelCauseFunc
+
+	// tenure is set while this member leads, from before it has an office.
+	tenure  atomic.Pointer[tenure]
+	journal archive.Journal
+	// changed wakes the archivist.
+	changed chan struct{}
+	// proven is set once some leader has shown, since startedMs, that the archive
+	// is this metadata's own.
+	proven         atomic.Bool
+	startedMs      int64
+	archiveMetrics *archiveMetrics
+	archiveLog     rate.Sometimes
 
 	upkeepMetrics *upkeep.Metrics
 
@@ -56,9 +81,12 @@ type Server struct {
 // OpenServer starts a member. It does not wait for the others.
 func OpenServer(o ServerOptions) (*Server, error) {
 	s := &Server{options: o, stopped: make(chan struct{}), upkeepMetrics: upkeep.NewMetrics(o.Registerer), transactions: newTransactionMetrics(o.Registerer)}
+	s.failure, s.fail = context.WithCancelCause(context.Background())
+	s.changed, s.startedMs = make(chan struct{}, 1), time.Now().UnixMilli()
+	s.archiveMetrics, s.archiveLog.Interval = newArchiveMetrics(o.Registerer), archiveWarningInterval
 	config := consensus.Config{
 		Dir: o.Dir, Network: o.Network, Peers: o.Peers, Zone: o.Zone, Roles: o.Roles,
-		Logger: o.Logger, Registerer: o.Registerer,
+		Identify: o.identify, Logger: o.Logger, Registerer: o.Registerer,
 	}
 	if o.Store != nil {
 		config.Disk = &consensus.Disk{Store: o.Store, Log: o.Log}
@@ -81,7 +109,7 @@ func OpenServer(o ServerOptions) (*Server, error) {
 func (s *Server) Done() <-chan struct{} { return s.stopped }
 
 // Err says why the member stopped by itself.
-func (s *Server) Err() error { return s.node.Err() }
+func (s *Server) Err() error { return cmp.Or(context.Cause(s.failure), s.node.Err()) }
 
 // HasLeader reports whether this member knows of a leader, itself included.
 func (s *Server) HasLeader() bool { return s.office.Load() != nil || s.node.Leader() != "" }
@@ -93,18 +121,21 @@ func (s *Server) Close() error {
 	return err
 }
 
-// run holds an office for each term that this member leads.
+// run holds a tenure for each term that this member leads.
 func (s *Server) run() {
 	defer close(s.stopped)
 	for {
 		term, changed := s.node.Leadership()
 		leave := func() {}
 		if term != 0 {
-			leave = s.takeOffice(term)
+			leave = s.lead(term)
 		}
 		select {
 		case <-changed:
 			leave()
+		case <-s.failure.Done():
+			leave()
+			return
 		case <-s.node.Done():
 			leave()
 			return
@@ -136,11 +167,33 @@ func (s *Server) propose(ctx context.Context, commands ...*metapb.Command) ([]*m
 	return results, nil
 }
 
+// decree proposes one of the leader's own commands: once, and for one term only.
+func (s *Server) decree(ctx context.Context, term uint64, c *metapb.Command) (*metapb.Result, error) {
+	c.Term = term
+	results, err := s.propose(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	return results[0], results[0].GetFault().Err()
+}
+
+// barrier returns once all that was committed before the call has applied, and
+// only if this member still leads in that term.
+func (s *Server) barrier(ctx context.Context, term uint64) error {
+	if err := s.node.Barrier(ctx); err != nil {
+		return err
+	}
+	if current, _ := s.node.Leadership(); current != term {
+		return consensus.ErrNotLeader
+	}
+	return nil
+}
+
 // answer runs a query on the applied state. It is linearizable after a barrier.
 func (s *Server) answer(q *metapb.Query) (answer *metapb.Answer, err error) {
 	err = s.node.View(func(r kv.Reader, applied uint64) (err error) {
 		if answer, err = state.Answer(r, q); err == nil {
-			answer.Index = applied
+			answer.Index, err = state.Index(r, applied)
 		}
 		return err
 	})
@@ -154,11 +207,18 @@ func (s *Server) answer(q *metapb.Query) (answer *metapb.Answer, err error) {
 // machine plugs the state machine into the Raft node.
 type machine struct{ server *Server }
 
-func (machine) Apply(tx *kv.Tx, e consensus.Entry) (state.Outcome, error) {
-	return state.Apply(tx, e.Index, e.Term, e.Data)
+func (m machine) Apply(tx *kv.Tx, e consensus.Entry) (state.Outcome, error) {
+	outcome, err := state.Apply(tx, e.Index, e.Term, e.Data)
+	if t := outcome.Trace; len(t.Keys) > 0 {
+		m.server.journal.Note(t.Previous, t.Index, t.Keys)
+	}
+	return outcome, err
 }
 
 func (m machine) Applied(outcomes []state.Outcome) {
+	for _, outcome := range outcomes {
+		m.server.noteApplied(outcome.Trace)
+	}
 	if o := m.server.office.Load(); o != nil {
 		o.applied(outcomes)
 	}

@@ -3,6 +3,7 @@ package metadata
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -40,6 +41,11 @@ func (s service) Call(ctx context.Context, request *metapb.Request) (*metapb.Rep
 }
 
 func (o *office) serve(ctx context.Context, request *metapb.Request, reply *metapb.Reply) (err error) {
+	if slices.ContainsFunc(request.GetPropose().GetCommands(), func(c *metapb.Command) bool { return c.GetCommit() != nil }) {
+		if err := o.archivist.vouch(ctx); err != nil {
+			return err
+		}
+	}
 	switch body := request.GetBody().(type) {
 	case *metapb.Request_Propose:
 		reply.Results, err = o.proposeFor(ctx, body.Propose.GetCommands())

@@ -28,6 +28,8 @@ type Want struct {
 	MaxBytes  int
 	// BoundsOnly leaves the records out.
 	BoundsOnly bool
+	// LastEpoch is the leader epoch whose end is wanted.
+	LastEpoch ids.LeaderEpoch
 }
 
 // Fetch asks for records. The first batch found is returned whatever its size.
@@ -44,6 +46,7 @@ type Fetch struct {
 type Got struct {
 	Err                error
 	Start, Stable, End ids.Offset
+	EpochEnd           ids.Offset
 	// Records holds whole batches. The first may begin before the offset wanted.
 	Records []byte
 	// Aborts are those that overlap Records, by first offset.
@@ -80,6 +83,7 @@ func (l *Log) fetch(ctx context.Context, f Fetch, lastTry bool) (got []Got, gran
 	for i, place := range places {
 		bounds := place.GetBounds()
 		got[i] = Got{Err: check(f.Wants[i], bounds), Start: ids.Offset(bounds.GetStart()), Stable: bounds.Stable(), End: ids.Offset(bounds.GetEnd())}
+		got[i].EpochEnd = bounds.EpochEnd(f.Wants[i].LastEpoch)
 	}
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()

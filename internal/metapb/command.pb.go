@@ -38,7 +38,6 @@ type Command struct {
 	//	*Command_OpenLease
 	//	*Command_DrainLease
 	//	*Command_EndLease
-	//	*Command_ClaimBucket
 	//	*Command_CreateTopic
 	//	*Command_UpdateTopic
 	//	*Command_DeleteTopic
@@ -155,15 +154,6 @@ func (x *Command) GetEndLease() *EndLease {
 	if x != nil {
 		if x, ok := x.Body.(*Command_EndLease); ok {
 			return x.EndLease
-		}
-	}
-	return nil
-}
-
-func (x *Command) GetClaimBucket() *ClaimBucket {
-	if x != nil {
-		if x, ok := x.Body.(*Command_ClaimBucket); ok {
-			return x.ClaimBucket
 		}
 	}
 	return nil
@@ -324,10 +314,6 @@ type Command_EndLease struct {
 	EndLease *EndLease `protobuf:"bytes,13,opt,name=end_lease,json=endLease,proto3,oneof"`
 }
 
-type Command_ClaimBucket struct {
-	ClaimBucket *ClaimBucket `protobuf:"bytes,14,opt,name=claim_bucket,json=claimBucket,proto3,oneof"`
-}
-
 type Command_CreateTopic struct {
 	CreateTopic *CreateTopic `protobuf:"bytes,15,opt,name=create_topic,json=createTopic,proto3,oneof"`
 }
@@ -395,8 +381,6 @@ func (*Command_OpenLease) isCommand_Body() {}
 func (*Command_DrainLease) isCommand_Body() {}
 
 func (*Command_EndLease) isCommand_Body() {}
-
-func (*Command_ClaimBucket) isCommand_Body() {}
 
 func (*Command_CreateTopic) isCommand_Body() {}
 
@@ -1190,42 +1174,6 @@ func (x *EndLease) GetLease() uint64 {
 	return 0
 }
 
-type ClaimBucket struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ClaimBucket) Reset() {
-	*x = ClaimBucket{}
-	mi := &file_internal_metapb_command_proto_msgTypes[12]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ClaimBucket) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ClaimBucket) ProtoMessage() {}
-
-func (x *ClaimBucket) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_command_proto_msgTypes[12]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ClaimBucket.ProtoReflect.Descriptor instead.
-func (*ClaimBucket) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_command_proto_rawDescGZIP(), []int{12}
-}
-
 type CreateTopic struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Topic *Topic                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
@@ -1238,7 +1186,7 @@ type CreateTopic struct {
 
 func (x *CreateTopic) Reset() {
 	*x = CreateTopic{}
-	mi := &file_internal_metapb_command_proto_msgTypes[13]
+	mi := &file_internal_metapb_command_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1250,7 +1198,7 @@ func (x *CreateTopic) String() string {
 func (*CreateTopic) ProtoMessage() {}
 
 func (x *CreateTopic) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_command_proto_msgTypes[13]
+	mi := &file_internal_metapb_command_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1263,7 +1211,7 @@ func (x *CreateTopic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTopic.ProtoReflect.Descriptor instead.
 func (*CreateTopic) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_command_proto_rawDescGZIP(), []int{13}
+	return file_internal_metapb_command_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CreateTopic) GetTopic() *Topic {
@@ -1300,7 +1248,7 @@ type UpdateTopic struct {
 
 func (x *UpdateTopic) Reset() {
 	*x = UpdateTopic{}
-	mi := &file_internal_metapb_command_proto_msgTypes[14]
+	mi := &file_internal_metapb_command_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1312,7 +1260,7 @@ func (x *UpdateTopic) String() string {
 func (*UpdateTopic) ProtoMessage() {}
 
 func (x *UpdateTopic) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_command_proto_msgTypes[14]
+	mi := &file_internal_metapb_command_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1325,7 +1273,7 @@ func (x *UpdateTopic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateTopic.ProtoReflect.Descriptor instead.
 func (*UpdateTopic) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_command_proto_rawDescGZIP(), []int{14}
+	return file_internal_metapb_command_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *UpdateTopic) GetTopic() *Topic {
@@ -1358,7 +1306,7 @@ type DeleteTopic struct {
 
 func (x *DeleteTopic) Reset() {
 	*x = DeleteTopic{}
-	mi := &file_internal_metapb_command_proto_msgTypes[15]
+	mi := &file_internal_metapb_command_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1370,7 +1318,7 @@ func (x *DeleteTopic) String() string {
 func (*DeleteTopic) ProtoMessage() {}
 
 func (x *DeleteTopic) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_command_proto_msgTypes[15]
+	mi := &file_internal_metapb_command_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1383,7 +1331,7 @@ func (x *DeleteTopic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTopic.ProtoReflect.Descriptor instead.
 func (*DeleteTopic) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_command_proto_rawDescGZIP(), []int{15}
+	return file_internal_metapb_command_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *DeleteTopic) GetId() []byte {
@@ -1404,7 +1352,7 @@ type Trim struct {
 
 func (x *Trim) Reset() {
 	*x = Trim{}
-	mi := &file_internal_metapb_command_proto_msgTypes[16]
+	mi := &file_internal_metapb_command_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1416,7 +1364,7 @@ func (x *Trim) String() string {
 func (*Trim) ProtoMessage() {}
 
 func (x *Trim) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_command_proto_msgTypes[16]
+	mi := &file_internal_metapb_command_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1429,7 +1377,7 @@ func (x *Trim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trim.ProtoReflect.Descriptor instead.
 func (*Trim) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_command_proto_rawDescGZIP(), []int{16}
+	return file_internal_metapb_command_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Trim) GetId() *PartitionID {
@@ -1456,7 +1404,7 @@ type SetProperties struct {
 
 func (x *SetProperties) Reset() {
 	*x = SetProperties{}
-	mi := &file_internal_metapb_command_proto_msgTypes[17]
+	mi := &file_internal_metapb_command_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1468,7 +1416,7 @@ func (x *SetProperties) String() string {
 func (*SetProperties) ProtoMessage() {}
 
 func (x *SetProperties) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_command_proto_msgTypes[17]
+	mi := &file_internal_metapb_command_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1481,7 +1429,7 @@ func (x *SetProperties) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetProperties.ProtoReflect.Descriptor instead.
 func (*SetProperties) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_command_proto_rawDescGZIP(), []int{17}
+	return file_internal_metapb_command_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SetProperties) GetProperties() *Properties {
@@ -1500,7 +1448,7 @@ type ReserveProducers struct {
 
 func (x *ReserveProducers) Reset() {
 	*x = ReserveProducers{}
-	mi := &file_internal_metapb_command_proto_msgTypes[18]
+	mi := &file_internal_metapb_command_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1512,7 +1460,7 @@ func (x *ReserveProducers) String() string {
 func (*ReserveProducers) ProtoMessage() {}
 
 func (x *ReserveProducers) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_command_proto_msgTypes[18]
+	mi := &file_internal_metapb_command_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1525,7 +1473,7 @@ func (x *ReserveProducers) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReserveProducers.ProtoReflect.Descriptor instead.
 func (*ReserveProducers) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_command_proto_rawDescGZIP(), []int{18}
+	return file_internal_metapb_command_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ReserveProducers) GetCount() int32 {
@@ -1540,7 +1488,7 @@ var File_internal_metapb_command_proto protoreflect.FileDescriptor
 const file_internal_metapb_command_proto_rawDesc = "" +
 	"\n" +
 	"\x1dinternal/metapb/command.proto\x12\n" +
-	"virga.meta\x1a\x1dinternal/metapb/archive.proto\x1a\x1binternal/metapb/chore.proto\x1a\x1binternal/metapb/group.proto\x1a\x1ainternal/metapb/rows.proto\x1a!internal/metapb/transaction.proto\"\xed\n" +
+	"virga.meta\x1a\x1dinternal/metapb/archive.proto\x1a\x1binternal/metapb/chore.proto\x1a\x1binternal/metapb/group.proto\x1a\x1ainternal/metapb/rows.proto\x1a!internal/metapb/transaction.proto\"\xaf\n" +
 	"\n" +
 	"\aCommand\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x15\n" +
@@ -1554,7 +1502,6 @@ const file_internal_metapb_command_proto_rawDesc = "" +
 	"\vdrain_lease\x18\f \x01(\v2\x16.virga.meta.DrainLeaseH\x00R\n" +
 	"drainLease\x123\n" +
 	"\tend_lease\x18\r \x01(\v2\x14.virga.meta.EndLeaseH\x00R\bendLease\x12<\n" +
-	"\fclaim_bucket\x18\x0e \x01(\v2\x17.virga.meta.ClaimBucketH\x00R\vclaimBucket\x12<\n" +
 	"\fcreate_topic\x18\x0f \x01(\v2\x17.virga.meta.CreateTopicH\x00R\vcreateTopic\x12<\n" +
 	"\fupdate_topic\x18\x10 \x01(\v2\x17.virga.meta.UpdateTopicH\x00R\vupdateTopic\x12<\n" +
 	"\fdelete_topic\x18\x11 \x01(\v2\x17.virga.meta.DeleteTopicH\x00R\vdeleteTopic\x12&\n" +
@@ -1628,8 +1575,7 @@ const file_internal_metapb_command_proto_rawDesc = "" +
 	"DrainLease\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\x04R\x05lease\" \n" +
 	"\bEndLease\x12\x14\n" +
-	"\x05lease\x18\x01 \x01(\x04R\x05lease\"\r\n" +
-	"\vClaimBucket\"\x82\x01\n" +
+	"\x05lease\x18\x01 \x01(\x04R\x05lease\"\x82\x01\n" +
 	"\vCreateTopic\x12'\n" +
 	"\x05topic\x18\x01 \x01(\v2\x11.virga.meta.TopicR\x05topic\x12%\n" +
 	"\x0emax_partitions\x18\x02 \x01(\x03R\rmaxPartitions\x12#\n" +
@@ -1662,7 +1608,7 @@ func file_internal_metapb_command_proto_rawDescGZIP() []byte {
 	return file_internal_metapb_command_proto_rawDescData
 }
 
-var file_internal_metapb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_internal_metapb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_internal_metapb_command_proto_goTypes = []any{
 	(*Command)(nil),            // 0: virga.meta.Command
 	(*Turn)(nil),               // 1: virga.meta.Turn
@@ -1676,28 +1622,27 @@ var file_internal_metapb_command_proto_goTypes = []any{
 	(*OpenLease)(nil),          // 9: virga.meta.OpenLease
 	(*DrainLease)(nil),         // 10: virga.meta.DrainLease
 	(*EndLease)(nil),           // 11: virga.meta.EndLease
-	(*ClaimBucket)(nil),        // 12: virga.meta.ClaimBucket
-	(*CreateTopic)(nil),        // 13: virga.meta.CreateTopic
-	(*UpdateTopic)(nil),        // 14: virga.meta.UpdateTopic
-	(*DeleteTopic)(nil),        // 15: virga.meta.DeleteTopic
-	(*Trim)(nil),               // 16: virga.meta.Trim
-	(*SetProperties)(nil),      // 17: virga.meta.SetProperties
-	(*ReserveProducers)(nil),   // 18: virga.meta.ReserveProducers
-	(*GroupChange)(nil),        // 19: virga.meta.GroupChange
-	(*Chore)(nil),              // 20: virga.meta.Chore
-	(*InitTransactions)(nil),   // 21: virga.meta.InitTransactions
-	(*ExtendTransaction)(nil),  // 22: virga.meta.ExtendTransaction
-	(*StageOffsets)(nil),       // 23: virga.meta.StageOffsets
-	(*EndTransaction)(nil),     // 24: virga.meta.EndTransaction
-	(*TimeOutTransaction)(nil), // 25: virga.meta.TimeOutTransaction
-	(*ForgetTransactions)(nil), // 26: virga.meta.ForgetTransactions
-	(*ArchiveStep)(nil),        // 27: virga.meta.ArchiveStep
-	(*Cluster)(nil),            // 28: virga.meta.Cluster
-	(*TransactionResult)(nil),  // 29: virga.meta.TransactionResult
-	(*Block)(nil),              // 30: virga.meta.Block
-	(*Gateway)(nil),            // 31: virga.meta.Gateway
-	(*Topic)(nil),              // 32: virga.meta.Topic
-	(*Properties)(nil),         // 33: virga.meta.Properties
+	(*CreateTopic)(nil),        // 12: virga.meta.CreateTopic
+	(*UpdateTopic)(nil),        // 13: virga.meta.UpdateTopic
+	(*DeleteTopic)(nil),        // 14: virga.meta.DeleteTopic
+	(*Trim)(nil),               // 15: virga.meta.Trim
+	(*SetProperties)(nil),      // 16: virga.meta.SetProperties
+	(*ReserveProducers)(nil),   // 17: virga.meta.ReserveProducers
+	(*GroupChange)(nil),        // 18: virga.meta.GroupChange
+	(*Chore)(nil),              // 19: virga.meta.Chore
+	(*InitTransactions)(nil),   // 20: virga.meta.InitTransactions
+	(*ExtendTransaction)(nil),  // 21: virga.meta.ExtendTransaction
+	(*StageOffsets)(nil),       // 22: virga.meta.StageOffsets
+	(*EndTransaction)(nil),     // 23: virga.meta.EndTransaction
+	(*TimeOutTransaction)(nil), // 24: virga.meta.TimeOutTransaction
+	(*ForgetTransactions)(nil), // 25: virga.meta.ForgetTransactions
+	(*ArchiveStep)(nil),        // 26: virga.meta.ArchiveStep
+	(*Cluster)(nil),            // 27: virga.meta.Cluster
+	(*TransactionResult)(nil),  // 28: virga.meta.TransactionResult
+	(*Block)(nil),              // 29: virga.meta.Block
+	(*Gateway)(nil),            // 30: virga.meta.Gateway
+	(*Topic)(nil),              // 31: virga.meta.Topic
+	(*Properties)(nil),         // 32: virga.meta.Properties
 }
 var file_internal_metapb_command_proto_depIdxs = []int32{
 	1,  // 0: virga.meta.Command.turn:type_name -> virga.meta.Turn
@@ -1705,40 +1650,39 @@ var file_internal_metapb_command_proto_depIdxs = []int32{
 	9,  // 2: virga.meta.Command.open_lease:type_name -> virga.meta.OpenLease
 	10, // 3: virga.meta.Command.drain_lease:type_name -> virga.meta.DrainLease
 	11, // 4: virga.meta.Command.end_lease:type_name -> virga.meta.EndLease
-	12, // 5: virga.meta.Command.claim_bucket:type_name -> virga.meta.ClaimBucket
-	13, // 6: virga.meta.Command.create_topic:type_name -> virga.meta.CreateTopic
-	14, // 7: virga.meta.Command.update_topic:type_name -> virga.meta.UpdateTopic
-	15, // 8: virga.meta.Command.delete_topic:type_name -> virga.meta.DeleteTopic
-	16, // 9: virga.meta.Command.trim:type_name -> virga.meta.Trim
-	17, // 10: virga.meta.Command.set_properties:type_name -> virga.meta.SetProperties
-	18, // 11: virga.meta.Command.reserve_producers:type_name -> virga.meta.ReserveProducers
-	19, // 12: virga.meta.Command.group_change:type_name -> virga.meta.GroupChange
-	20, // 13: virga.meta.Command.chore:type_name -> virga.meta.Chore
-	21, // 14: virga.meta.Command.init_transactions:type_name -> virga.meta.InitTransactions
-	22, // 15: virga.meta.Command.extend_transaction:type_name -> virga.meta.ExtendTransaction
-	23, // 16: virga.meta.Command.stage_offsets:type_name -> virga.meta.StageOffsets
-	24, // 17: virga.meta.Command.end_transaction:type_name -> virga.meta.EndTransaction
-	25, // 18: virga.meta.Command.time_out_transaction:type_name -> virga.meta.TimeOutTransaction
-	26, // 19: virga.meta.Command.forget_transactions:type_name -> virga.meta.ForgetTransactions
-	27, // 20: virga.meta.Command.archive:type_name -> virga.meta.ArchiveStep
-	3,  // 21: virga.meta.Result.fault:type_name -> virga.meta.Fault
-	8,  // 22: virga.meta.Result.verdicts:type_name -> virga.meta.Verdict
-	28, // 23: virga.meta.Result.cluster:type_name -> virga.meta.Cluster
-	29, // 24: virga.meta.Result.transaction:type_name -> virga.meta.TransactionResult
-	6,  // 25: virga.meta.Commit.partitions:type_name -> virga.meta.CommitPartition
-	4,  // 26: virga.meta.CommitPartition.id:type_name -> virga.meta.PartitionID
-	30, // 27: virga.meta.CommitPartition.blocks:type_name -> virga.meta.Block
-	7,  // 28: virga.meta.CommitPartition.batches:type_name -> virga.meta.CommitBatch
-	31, // 29: virga.meta.OpenLease.gateway:type_name -> virga.meta.Gateway
-	32, // 30: virga.meta.CreateTopic.topic:type_name -> virga.meta.Topic
-	32, // 31: virga.meta.UpdateTopic.topic:type_name -> virga.meta.Topic
-	4,  // 32: virga.meta.Trim.id:type_name -> virga.meta.PartitionID
-	33, // 33: virga.meta.SetProperties.properties:type_name -> virga.meta.Properties
-	34, // [34:34] is the sub-list for method output_type
-	34, // [34:34] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	12, // 5: virga.meta.Command.create_topic:type_name -> virga.meta.CreateTopic
+	13, // 6: virga.meta.Command.update_topic:type_name -> virga.meta.UpdateTopic
+	14, // 7: virga.meta.Command.delete_topic:type_name -> virga.meta.DeleteTopic
+	15, // 8: virga.meta.Command.trim:type_name -> virga.meta.Trim
+	16, // 9: virga.meta.Command.set_properties:type_name -> virga.meta.SetProperties
+	17, // 10: virga.meta.Command.reserve_producers:type_name -> virga.meta.ReserveProducers
+	18, // 11: virga.meta.Command.group_change:type_name -> virga.meta.GroupChange
+	19, // 12: virga.meta.Command.chore:type_name -> virga.meta.Chore
+	20, // 13: virga.meta.Command.init_transactions:type_name -> virga.meta.InitTransactions
+	21, // 14: virga.meta.Command.extend_transaction:type_name -> virga.meta.ExtendTransaction
+	22, // 15: virga.meta.Command.stage_offsets:type_name -> virga.meta.StageOffsets
+	23, // 16: virga.meta.Command.end_transaction:type_name -> virga.meta.EndTransaction
+	24, // 17: virga.meta.Command.time_out_transaction:type_name -> virga.meta.TimeOutTransaction
+	25, // 18: virga.meta.Command.forget_transactions:type_name -> virga.meta.ForgetTransactions
+	26, // 19: virga.meta.Command.archive:type_name -> virga.meta.ArchiveStep
+	3,  // 20: virga.meta.Result.fault:type_name -> virga.meta.Fault
+	8,  // 21: virga.meta.Result.verdicts:type_name -> virga.meta.Verdict
+	27, // 22: virga.meta.Result.cluster:type_name -> virga.meta.Cluster
+	28, // 23: virga.meta.Result.transaction:type_name -> virga.meta.TransactionResult
+	6,  // 24: virga.meta.Commit.partitions:type_name -> virga.meta.CommitPartition
+	4,  // 25: virga.meta.CommitPartition.id:type_name -> virga.meta.PartitionID
+	29, // 26: virga.meta.CommitPartition.blocks:type_name -> virga.meta.Block
+	7,  // 27: virga.meta.CommitPartition.batches:type_name -> virga.meta.CommitBatch
+	30, // 28: virga.meta.OpenLease.gateway:type_name -> virga.meta.Gateway
+	31, // 29: virga.meta.CreateTopic.topic:type_name -> virga.meta.Topic
+	31, // 30: virga.meta.UpdateTopic.topic:type_name -> virga.meta.Topic
+	4,  // 31: virga.meta.Trim.id:type_name -> virga.meta.PartitionID
+	32, // 32: virga.meta.SetProperties.properties:type_name -> virga.meta.Properties
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_internal_metapb_command_proto_init() }
@@ -1756,7 +1700,6 @@ func file_internal_metapb_command_proto_init() {
 		(*Command_OpenLease)(nil),
 		(*Command_DrainLease)(nil),
 		(*Command_EndLease)(nil),
-		(*Command_ClaimBucket)(nil),
 		(*Command_CreateTopic)(nil),
 		(*Command_UpdateTopic)(nil),
 		(*Command_DeleteTopic)(nil),
@@ -1779,7 +1722,7 @@ func file_internal_metapb_command_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_metapb_command_proto_rawDesc), len(file_internal_metapb_command_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -38,8 +38,6 @@ type Cluster struct {
 	NextProducer int64  `protobuf:"varint,7,opt,name=next_producer,json=nextProducer,proto3" json:"next_producer,omitempty"`
 	// The sum over live topics.
 	Partitions int64 `protobuf:"varint,8,opt,name=partitions,proto3" json:"partitions,omitempty"`
-	// Whether a bucket has been marked with this cluster's id.
-	BucketClaimed bool `protobuf:"varint,9,opt,name=bucket_claimed,json=bucketClaimed,proto3" json:"bucket_claimed,omitempty"`
 	// The archive holds every change up to this index. Indexes keep rising across
 	// a restore.
 	Archived uint64 `protobuf:"varint,50,opt,name=archived,proto3" json:"archived,omitempty"`
@@ -133,13 +131,6 @@ func (x *Cluster) GetPartitions() int64 {
 		return x.Partitions
 	}
 	return 0
-}
-
-func (x *Cluster) GetBucketClaimed() bool {
-	if x != nil {
-		return x.BucketClaimed
-	}
-	return false
 }
 
 func (x *Cluster) GetArchived() uint64 {
@@ -1467,7 +1458,7 @@ var File_internal_metapb_rows_proto protoreflect.FileDescriptor
 const file_internal_metapb_rows_proto_rawDesc = "" +
 	"\n" +
 	"\x1ainternal/metapb/rows.proto\x12\n" +
-	"virga.meta\"\xe3\x02\n" +
+	"virga.meta\"\xbc\x02\n" +
 	"\aCluster\x12\x16\n" +
 	"\x06layout\x18\x01 \x01(\rR\x06layout\x12\x1e\n" +
 	"\n" +
@@ -1482,8 +1473,7 @@ const file_internal_metapb_rows_proto_rawDesc = "" +
 	"\rnext_producer\x18\a \x01(\x03R\fnextProducer\x12\x1e\n" +
 	"\n" +
 	"partitions\x18\b \x01(\x03R\n" +
-	"partitions\x12%\n" +
-	"\x0ebucket_claimed\x18\t \x01(\bR\rbucketClaimed\x12\x1a\n" +
+	"partitions\x12\x1a\n" +
 	"\barchived\x182 \x01(\x04R\barchived\x12\x1f\n" +
 	"\vwhole_since\x183 \x01(\rR\n" +
 	"wholeSince\"\x9f\x01\n" +

@@ -33,6 +33,8 @@ type Config struct {
 	Properties map[string]string
 
 	Bucket bucket.Bucket
+	// Restore rebuilds metadata that is empty from the bucket, if that is in use.
+	Restore bool
 	// FlushInterval is zero for a bucket whose requests cost nothing.
 	FlushInterval time.Duration
 	Listeners     []gateway.Listener

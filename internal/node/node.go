@@ -62,7 +62,10 @@ func (n *Node) Start(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(n.ctx, cancel)()
-	err := n.open()
+	err := n.probeAlone(ctx)
+	if err == nil {
+		err = n.open()
+	}
 	if err == nil {
 		err = n.checkBucket(ctx)
 	}
@@ -106,7 +109,10 @@ func (n *Node) open() (err error) {
 	if n.has(RoleMetadata) {
 		n.server, err = metadata.OpenServer(metadata.ServerOptions{
 			Dir: c.MetadataDir, Store: c.Store, Log: c.RaftLog, Network: n.network, Peers: c.Peers, Zone: c.Zone, Roles: c.Roles,
-			Properties: c.Properties, Logger: c.Logger, Registerer: c.Registerer,
+			Properties: c.Properties, Bucket: c.Bucket, Restore: c.Restore, Logger: c.Logger, Registerer: c.Registerer,
+			Replay: func(ctx context.Context, r *metadata.Replay) error {
+				return objectlog.Replay(ctx, c.Bucket, r, c.Logger)
+			},
 		})
 		if err != nil {
 			return err
@@ -129,16 +135,23 @@ func (n *Node) open() (err error) {
 	return nil
 }
 
-// checkBucket makes sure that the bucket works and is this cluster's.
-func (n *Node) checkBucket(ctx context.Context) error {
-	probe := ctx
-	if n.network == nil {
-		var cancel context.CancelFunc
-		probe, cancel = context.WithTimeout(ctx, probeTimeout)
-		defer cancel()
+// probeAlone makes sure that the bucket works, on a node that nobody waits for.
+func (n *Node) probeAlone(ctx context.Context) error {
+	if len(n.config.Peers) > 0 {
+		return nil
 	}
-	if err := bucket.Probe(probe, n.config.Bucket); err != nil {
-		return err
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	return bucket.Probe(ctx, n.config.Bucket)
+}
+
+// checkBucket makes sure that the bucket works and is this cluster's. The node
+// that formed the cluster has marked it.
+func (n *Node) checkBucket(ctx context.Context) error {
+	if n.network != nil {
+		if err := bucket.Probe(ctx, n.config.Bucket); err != nil {
+			return err
+		}
 	}
 	catalog, err := n.awaitCatalog(ctx)
 	if err != nil {
@@ -147,11 +160,7 @@ func (n *Node) checkBucket(ctx context.Context) error {
 	if n.cluster = catalog.ClusterID(); n.network != nil {
 		n.network.SetCluster(n.cluster)
 	}
-	claimed := catalog.GetCluster().GetBucketClaimed()
-	if err := bucket.Claim(ctx, n.config.Bucket, n.cluster, claimed); err != nil || claimed {
-		return err
-	}
-	return n.client.ClaimBucket(ctx)
+	return bucket.Claim(ctx, n.config.Bucket, n.cluster, true)
 }
 
 // awaitCatalog waits for the metadata tier, and says now and then what is lacking.
@@ -248,7 +257,10 @@ func (n *Node) Stop(ctx context.Context) (err error) {
 		n.cache.Close()
 	}
 	if n.server != nil {
-		err = n.server.Close()
+		if served && ctx.Err() == nil {
+			err = n.server.FinishArchive(ctx)
+		}
+		err = errors.Join(err, n.server.Close())
 	}
 	if n.network != nil {
 		n.network.Close()

@@ -34,7 +34,7 @@ func TestAMistakeAtStartIsOneLineWithItsCause(t *testing.T) {
 		"bucket scheme":     {flags: []string{"--bucket", "ftp://x"}, want: []string{"ftp", "s3://"}},
 		"missing bucket":    {flags: []string{"--bucket", strings.Replace(minio.BucketURL("absent"), "create_bucket=true", "create_bucket=false", 1)}, want: []string{"create_bucket"}},
 		"wrong credential":  {flags: []string{"--bucket", taken}, env: []string{"AWS_SECRET_ACCESS_KEY=wrong"}, want: []string{"AWS_SECRET_ACCESS_KEY"}},
-		"foreign bucket":    {flags: []string{"--bucket", taken}, want: []string{"other metadata"}},
+		"foreign bucket":    {flags: []string{"--bucket", taken}, want: []string{"--restore"}},
 		"another bucket":    {flags: []string{"--data-dir", used.DataDir, "--bucket", minio.BucketURL("empty")}, want: []string{"--bucket"}},
 		"busy port":         {flags: []string{"--listen", "second=" + running.Addr}, want: []string{running.Addr, "in use", "--listen"}},
 		"locked directory":  {flags: []string{"--data-dir", running.DataDir}, want: []string{running.DataDir, "locked", "--data-dir"}},

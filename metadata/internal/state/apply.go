@@ -22,6 +22,7 @@ const commandVersion = 1
 type Outcome struct {
 	Result  *metapb.Result
 	Changes *metapb.Changes
+	Trace   Trace
 }
 
 // applier applies one command.
@@ -58,7 +59,9 @@ func Apply(tx *kv.Tx, index, term uint64, data []byte) (Outcome, error) {
 	if c.GetVersion() != commandVersion || c.GetBody() == nil {
 		return Outcome{}, fmt.Errorf("command %d (version %d) is unknown to this release; upgrade this node", index, c.GetVersion())
 	}
-	a := &applier{rows: rows{store: tx}, tx: tx, index: index, nowMs: c.GetNowMs()}
+	a := &applier{rows: rows{store: tx}, tx: tx, nowMs: c.GetNowMs()}
+	clock := get[metapb.Clock](&a.rows, clockKey())
+	a.index = clock.GetBase() + index
 	switch {
 	case c.GetTurn() != nil:
 		a.runOnce(&c)
@@ -67,10 +70,12 @@ func Apply(tx *kv.Tx, index, term uint64, data []byte) (Outcome, error) {
 	default:
 		a.run(&c)
 	}
+	trace := a.trace(&c, clock)
 	if tx.Oversize() {
 		a.refuse(errTooLarge)
+		trace = Trace{}
 	}
-	return Outcome{Result: a.result, Changes: a.changes}, a.err
+	return Outcome{Result: a.result, Changes: a.changes, Trace: trace}, a.err
 }
 
 // run applies the command's body, whole or not at all.
@@ -86,8 +91,8 @@ func (a *applier) run(c *metapb.Command) {
 		a.drainLease(body.DrainLease)
 	case *metapb.Command_EndLease:
 		a.endLease(body.EndLease)
-	case *metapb.Command_ClaimBucket:
-		a.claimBucket()
+	case *metapb.Command_Archive:
+		refusal = a.archiveStep(body.Archive)
 	case *metapb.Command_CreateTopic:
 		refusal = a.createTopic(body.CreateTopic)
 	case *metapb.Command_UpdateTopic:

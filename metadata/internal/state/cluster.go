@@ -5,12 +5,6 @@ import (
 	"virga/internal/metapb"
 )
 
-func (a *applier) claimBucket() {
-	cluster := a.cluster()
-	cluster.BucketClaimed = true
-	a.putCluster(cluster)
-}
-
 func (a *applier) setProperties(c *metapb.SetProperties) error {
 	if a.properties().GetRevision() != c.GetProperties().GetRevision() {
 		return fault.Conflict.New("the cluster's properties changed meanwhile")

@@ -112,6 +112,9 @@ func newSpan(block *metapb.Block, b *metapb.CommitBatch) *metapb.Span {
 
 // putBounds stores a partition's bounds and tells the gateways that follow it.
 func (a *applier) putBounds(p ids.Partition, bounds *metapb.Bounds, appended []*metapb.Extent) {
+	if len(appended) > 0 {
+		bounds.NoteEpoch(ids.LeaderEpoch(appended[0].GetLeaderEpoch()), ids.Offset(appended[0].GetBase()))
+	}
 	a.put(boundsKey(p), bounds)
 	a.changes.Partitions = append(a.changes.Partitions, &metapb.PartitionChange{
 		Id: metapb.NewPartitionID(p), Index: a.index, Bounds: bounds, Extents: appended,

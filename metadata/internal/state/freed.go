@@ -13,9 +13,10 @@ import (
 const MaxObjects = 1000
 
 // deletable is the one test of whether an object may leave the bucket. Being
-// freed is what justifies that; the rest only delays it.
-func deletable(f *metapb.Freed, _ *metapb.Cluster, now time.Time, delay time.Duration) bool {
-	return now.Sub(time.UnixMilli(f.GetFreedMs())) >= delay
+// freed is what justifies that, once a restore would know of it too; the
+// clock only delays it.
+func deletable(f *metapb.Freed, cluster *metapb.Cluster, now time.Time, delay time.Duration) bool {
+	return f.GetIndex() <= cluster.GetArchived() && now.Sub(time.UnixMilli(f.GetFreedMs())) >= delay
 }
 
 // free makes a segment unreachable for good. Its row stays until the object is

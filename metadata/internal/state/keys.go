@@ -13,6 +13,8 @@ import (
 // partition shares one prefix, so that partitions can later be dealt out to
 // several Raft groups.
 //
+//	1 c                                 Clock
+//	1 u                                 Custody
 //	c                                   Cluster
 //	f                                   Properties
 //	t name                              topic id

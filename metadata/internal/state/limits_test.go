@@ -79,7 +79,7 @@ func TestACatalogComesInPages(t *testing.T) {
 }
 
 func TestANewerCommandOrLayoutStopsTheNode(t *testing.T) {
-	data, _ := encode(&metapb.Command{Version: commandVersion + 1, Body: &metapb.Command_ClaimBucket{ClaimBucket: &metapb.ClaimBucket{}}})
+	data, _ := encode(&metapb.Command{Version: commandVersion + 1, Body: &metapb.Command_EndLease{EndLease: &metapb.EndLease{}}})
 	tx := kv.NewTx(kv.Empty{})
 	if _, err := Apply(tx, 1, 1, data); err == nil || !strings.Contains(err.Error(), "upgrade") {
 		t.Errorf("a newer command gave %v", err)

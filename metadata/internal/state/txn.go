@@ -76,10 +76,10 @@ func (a *applier) takeOver(t *metapb.Transaction, id []byte) {
 	t.Previous = nil
 }
 
-// restoredSince reports whether the row comes from before a restore. Its holder
-// may have written records that are lost, so it must commit nothing more.
+// restoredSince reports whether the row comes from before a restore that was not
+// exact. Its holder may have written records that are lost, so it must commit nothing more.
 func (r *rows) restoredSince(t *metapb.Transaction) bool {
-	return t.GetGeneration() != r.cluster().GetGeneration()
+	return t.GetGeneration() < r.cluster().GetWholeSince()
 }
 
 func (a *applier) bump(t *metapb.Transaction) {

@@ -35,6 +35,7 @@ type Flags struct {
 	dataDir, bucket, http, zone                    string
 	clusterListen, clusterAdvertise, clusterSecret string
 	logLevel, logFormat                            string
+	restore                                        bool
 	flushInterval                                  time.Duration
 	memory                                         settings.Bytes
 }
@@ -46,6 +47,7 @@ func (f *Flags) Declare(set *pflag.FlagSet) {
 	set.StringSliceVar(&f.roles, "roles", []string{node.RoleGateway, node.RoleMetadata, node.RoleStorage}, "what this node does; one that is only a gateway needs no disk")
 	set.StringVar(&f.dataDir, "data-dir", "./virga-data", "`directory` for the metadata, locked against a second process")
 	set.StringVar(&f.bucket, "bucket", "", "`URL` of the bucket: file://, s3://, gs:// or azblob:// (default: a directory in the data directory)")
+	set.BoolVar(&f.restore, "restore", false, "if the metadata is empty and the bucket is not, rebuild the metadata from the bucket")
 	set.StringArrayVar(&f.listen, "listen", []string{"127.0.0.1:9092"}, "Kafka `address`; repeat as NAME=host:port for several listeners")
 	set.StringArrayVar(&f.advertise, "advertise", nil, "`address` that clients are told to use; repeat as NAME=host:port (default: that of --listen)")
 	set.StringVar(&f.http, "http", "127.0.0.1:9644", "`address` of /healthz, /readyz and /metrics")

@@ -45,7 +45,7 @@ func Prepare(ctx context.Context, f *Flags, drivers map[string]bucket.Driver, lo
 	p := &Process{registry: prometheus.NewRegistry(), bucketURL: f.bucket}
 	p.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	p.Config = node.Config{
-		Roles: f.roles, Zone: f.zone, Memory: f.memoryBudget(), Properties: properties,
+		Roles: f.roles, Zone: f.zone, Memory: f.memoryBudget(), Properties: properties, Restore: f.restore,
 		Peers: f.peers, ClusterSecret: f.clusterSecret, Logger: logger, Registerer: p.registry,
 	}
 	if err := p.take(ctx, f, drivers); err != nil {

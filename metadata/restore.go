@@ -1,0 +1,157 @@
+package metadata
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"virga/internal/bucket"
+	"virga/internal/fault"
+	"virga/internal/kv"
+	"virga/internal/metapb"
+	"virga/metadata/internal/archive"
+	"virga/metadata/internal/state"
+)
+
+const (
+	// What one command loads. A larger row travels alone.
+	loadBytes = 1 << 20
+	loadRows  = kv.MaxCommandKeys / 2
+	// fenceWait outlasts the old leader's last sight of the archive's end.
+	fenceWait = vouchPeriod + time.Second
+	// ProgressInterval separates a restore's reports of its progress.
+	ProgressInterval = 2 * time.Second
+)
+
+// restore rebuilds the metadata from the bucket, through Raft, so that every
+// member gets it alike:
+//
+//  1. A fence takes the archive's next number. The old cluster can write no more.
+//  2. The archive's rows are loaded, and a new leader epoch begins.
+//  3. Fresh segments that the archive had not seen are committed.
+//  4. The old leases end, and a new generation begins.
+//
+// Clients are served once the caller has archived the result. Until then the
+// bucket has lost nothing, and whoever finds step 4 missing starts again at 1.
+func (a *archivist) restore(ctx context.Context) error {
+	logger, start := a.server.options.Logger, time.Now()
+	end, fence, err := a.fence(ctx)
+	if err != nil {
+		return err
+	}
+	quiet := time.Now().Add(fenceWait)
+	logger.Info("restoring the metadata from the bucket", "cluster", fence.Cluster.String(), "generation", fence.Generation, "links", end.Number-end.Snapshot+1)
+	if err := a.load(ctx, fence); err != nil {
+		return err
+	}
+	if _, err := a.step(ctx, &metapb.ArchiveStep{Body: &metapb.ArchiveStep_StartEpoch{StartEpoch: int32(fence.Generation)}}); err != nil {
+		return err
+	}
+	replay := &Replay{archivist: a, generation: fence.Generation}
+	if !fence.Closed {
+		sleep(ctx, time.Until(quiet))
+		if err := a.server.options.Replay(ctx, replay); err != nil {
+			return fmt.Errorf("replaying segments: %w", err)
+		}
+	}
+	if err := a.startGeneration(ctx, fence); err != nil {
+		return err
+	}
+	logger.Info("restored the metadata", "generation", fence.Generation, "exact", fence.Closed, "archived_until", end.Time.UTC(),
+		"replayed_segments", replay.segments, "replayed_records", replay.records, "repeated_records", replay.repeated, "refused_records", replay.refused,
+		"topics_made_again", replay.topics, "took", time.Since(start).Round(time.Millisecond))
+	return nil
+}
+
+// fence returns the last link that has rows, and the fence that now ends the archive.
+func (a *archivist) fence(ctx context.Context) (end, fence archive.Link, err error) {
+	b, start := a.server.options.Bucket, time.Now()
+	for {
+		if end, err = a.lastLink(ctx); err != nil {
+			return end, fence, err
+		}
+		if end.Number == 0 {
+			return end, fence, fault.Damaged.New("the archive that was being restored is gone from the bucket")
+		}
+		// Looking again shows that the number was free because it was the next.
+		if end == fence {
+			break
+		}
+		fence = end.Next(archive.Fence)
+		fence.Generation, fence.Writer, fence.Closed = end.Generation+1, a.writer, end.Closed
+		start = time.Now()
+		if fence, err = archive.NewWriter(b, fence).Finish(ctx); err != nil && !errors.Is(err, bucket.ErrExists) {
+			return end, fence, err
+		}
+	}
+	a.see(fence, start)
+	a.lost = false
+	for err == nil && end.Kind == archive.Fence {
+		end, err = archive.Header(ctx, b, end.Number-1)
+	}
+	if errors.Is(err, bucket.ErrNotFound) {
+		err = fault.Damaged.Errorf("the archive lacks a link before %d", fence.Number)
+	}
+	return end, fence, err
+}
+
+func (a *archivist) load(ctx context.Context, fence archive.Link) error {
+	for {
+		result, err := a.step(ctx, &metapb.ArchiveStep{Body: &metapb.ArchiveStep_Clear{Clear: &metapb.ClearRows{Index: fence.Index}}})
+		if err != nil {
+			return err
+		}
+		if result.GetFirst() == 0 {
+			break
+		}
+	}
+	batch, size, loaded := &metapb.LoadRows{}, 0, 0
+	flush := func() error {
+		_, err := a.step(ctx, &metapb.ArchiveStep{Body: &metapb.ArchiveStep_Load{Load: batch}})
+		batch, size, loaded = &metapb.LoadRows{}, 0, loaded+len(batch.GetRows())
+		return err
+	}
+	progress := rate.Sometimes{Interval: ProgressInterval}
+	err := archive.Read(ctx, a.server.options.Bucket, fence, func(number uint64, rows []kv.Write) error {
+		progress.Do(func() {
+			a.server.options.Logger.Info("loading the archive", "link", number, "last", fence.Number, "rows", loaded)
+		})
+		for _, row := range rows {
+			if size+len(row.Key)+len(row.Value) > loadBytes || len(batch.GetRows()) == loadRows {
+				if err := flush(); err != nil {
+					return err
+				}
+			}
+			batch.Rows, size = append(batch.Rows, &metapb.Row{Key: row.Key, Value: row.Value, Deleted: row.Deleted}), size+len(row.Key)+len(row.Value)
+		}
+		return nil
+	})
+	if err == nil {
+		err = flush()
+	}
+	if err != nil {
+		return err
+	}
+	if err := a.server.view(state.CheckLayout); err != nil {
+		return fault.InvalidConfig.Wrap(err)
+	}
+	return nil
+}
+
+func (a *archivist) startGeneration(ctx context.Context, fence archive.Link) error {
+	answer, err := a.server.answer(&metapb.Query{Body: &metapb.Query_Catalog{Catalog: &metapb.CatalogQuery{}}})
+	if err != nil {
+		return err
+	}
+	for _, lease := range answer.GetCatalog().GetLeases() {
+		if _, err := a.decree(ctx, &metapb.Command{Body: &metapb.Command_EndLease{EndLease: &metapb.EndLease{Lease: lease.GetId()}}}); err != nil {
+			return err
+		}
+	}
+	start := &metapb.StartGeneration{Generation: fence.Generation, Exact: fence.Closed}
+	_, err = a.step(ctx, &metapb.ArchiveStep{Body: &metapb.ArchiveStep_StartGeneration{StartGeneration: start}})
+	return err
+}

@@ -1,0 +1,77 @@
+package replan
+
+import (
+	"virga/internal/ids"
+	"virga/internal/metapb"
+	"virga/objectlog/internal/batch"
+	"virga/objectlog/internal/segment"
+)
+
+// Segment is a fresh segment without its records.
+type Segment struct {
+	segment.Header
+	Bytes int64
+	// LaneEnd is the last number of its lane that is known to have applied.
+	LaneEnd ids.Number
+	Batches []*Batch
+}
+
+// Batch is one batch of a segment.
+type Batch struct {
+	*metapb.CommitBatch
+	Segment *Segment
+	Block   *segment.Block
+
+	// turn is nil unless the batch is an idempotent producer's.
+	turn *turn
+}
+
+// Describe lists a segment's batches. It leaves out those of transactions, whose
+// ends are lost with the metadata, and counts their records.
+func Describe(whole *segment.Segment, bytes int64) (s *Segment, aborted int64, err error) {
+	s = &Segment{Header: whole.Header, Bytes: bytes}
+	for i, entry := range whole.Entries {
+		data, err := whole.Batches(i)
+		if err != nil {
+			return nil, 0, err
+		}
+		block := entry.Block
+		for rest := data; len(rest) > 0; {
+			skip := len(data) - len(rest)
+			var b batch.Batch
+			if b, rest, err = batch.Next(rest); err != nil {
+				return nil, 0, err
+			}
+			if b.Transactional() {
+				aborted += int64(b.Records())
+				continue
+			}
+			s.Batches = append(s.Batches, &Batch{Segment: s, Block: &block, CommitBatch: &metapb.CommitBatch{
+				Skip: int32(skip), Bytes: int32(len(b)), Records: b.Records(), MaxTimestamp: b.MaxTimestamp(),
+				Producer: int64(b.Producer()), Epoch: int32(b.ProducerEpoch()), Sequence: int32(b.BaseSequence()),
+			}})
+		}
+	}
+	return s, aborted, nil
+}
+
+// Step is some of one segment's batches, at least one, in the order of their bytes.
+type Step []*Batch
+
+// Commit returns the command that commits them.
+func (s Step) Commit() *metapb.Commit {
+	commit := &metapb.Commit{Segment: s[0].Segment.ID.Append(nil), SegmentBytes: s[0].Segment.Bytes}
+	var part *metapb.CommitPartition
+	for i, b := range s {
+		if i == 0 || b.Block.Partition != s[i-1].Block.Partition {
+			part = &metapb.CommitPartition{Id: metapb.NewPartitionID(b.Block.Partition)}
+			commit.Partitions = append(commit.Partitions, part)
+		}
+		if i == 0 || b.Block != s[i-1].Block {
+			part.Blocks = append(part.Blocks, &metapb.Block{Position: int64(b.Block.Position), Length: b.Block.Length, Checksum: b.Block.Checksum})
+		}
+		b.CommitBatch.Block = int32(len(part.GetBlocks()) - 1)
+		part.Batches = append(part.Batches, b.CommitBatch)
+	}
+	return commit
+}
