@@ -83,7 +83,7 @@ func TestCreateTopicsRefusals(t *testing.T) {
 	o.create(kerr.InvalidPartitions, o.topic("t", 0, 1))
 	o.create(kerr.PolicyViolation, o.topic("t", 1<<31-1, 1))
 	o.create(kerr.InvalidReplicationFactor, o.topic("t", 1, -2))
-	for _, p := range []string{"retention.ms", "retention.ms=soon", "storage.mode=local", "replication.factor=2", "description=\xff"} {
+	for _, p := range []string{"retention.ms", "retention.ms=soon", "storage.mode=tape", "replication.factor=2", "description=\xff"} {
 		o.create(kerr.InvalidConfig, o.topic("t", 1, 1, p))
 	}
 	if text := *o.create(kerr.InvalidConfig, o.topic("t", 1, 1, "cleanup.polcy=compact")).ErrorMessage; !strings.Contains(text, `"cleanup.policy"`) {

@@ -126,7 +126,7 @@ func (c *call) alterResource(read topicsRead, view brokers, a *alteration, valid
 func (a *alteration) editTopic(catalog *metadata.Catalog, topic *metapb.Topic) (err error) {
 	_, overridden := property.Replication(topic.GetOverrides())
 	if a.replace {
-		topic.Overrides = nil
+		topic.Overrides = property.Inherited(topic.GetOverrides())
 	}
 	if topic.Overrides, err = catalog.Defaults.AlterTopic(topic.GetOverrides(), a.changes); err != nil {
 		return err

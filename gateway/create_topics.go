@@ -90,7 +90,7 @@ func planTopic(t kmsg.CreateTopicsRequestTopic, catalog *metadata.Catalog, view 
 		}
 		values[config.Name] = *config.Value
 	}
-	overrides, err := catalog.Defaults.AlterTopic(nil, property.SetAll(values))
+	overrides, err := catalog.Defaults.NewTopic(property.SetAll(values))
 	if err != nil {
 		return nil, err
 	}

@@ -105,7 +105,10 @@ func (c *call) autoCreate(catalog *metadata.Catalog, names []string) (outcomes m
 		}
 		id := ids.NewTopic()
 		outcomes[name] = c.conn.session.CreateTopic(c.ctx, &metapb.CreateTopic{
-			Topic:         &metapb.Topic{Id: id[:], Name: name, Partitions: cluster.NumPartitions, ReplicationFactor: int32(cluster.DefaultReplicationFactor)},
+			Topic: &metapb.Topic{
+				Id: id[:], Name: name, Partitions: cluster.NumPartitions, ReplicationFactor: int32(cluster.DefaultReplicationFactor),
+				Overrides: catalog.Defaults.Inheritance(),
+			},
 			MaxPartitions: cluster.MaxPartitions,
 		})
 	}

@@ -56,7 +56,9 @@ func (t *table) alter(stored map[string]string, changes []Change, effective func
 	for _, c := range changes {
 		if c.Op == Delete && t.byName[c.Name] == nil {
 			// As in Kafka. It is also the way to be rid of such a stored value.
-			delete(altered, c.Name)
+			if !isInherited(c.Name) {
+				delete(altered, c.Name)
+			}
 			continue
 		}
 		p, err := t.writable(c.Name)

@@ -46,6 +46,25 @@ var cluster = newTable("cluster", append([]*property{
 		help: "How long an object stays once nothing refers to it, and how long a deleted topic can be brought back.",
 	},
 	{
+		name: "balancing.mode", domain: oneOf("off", "node_add", "continuous"), fallback: "continuous", aliases: aliases("partition_autobalancing_mode"),
+		help: "With node_add, copies move to even out the disks. With continuous, they also leave nodes that are away or too full. Lost copies are made again in any mode.",
+	},
+	{
+		name: "balancing.node.availability.timeout.sec", domain: atLeast(Int, 1), fallback: "900",
+		aliases: aliases("partition_autobalancing_node_availability_timeout_sec"),
+		help:    "How long a storage node may be away before its copies are made again elsewhere.",
+	},
+	{
+		name: "balancing.node.autodecommission.timeout.sec", domain: atLeast(Int, 0), fallback: "0",
+		aliases: aliases("partition_autobalancing_node_autodecommission_timeout_sec"),
+		help:    "How long a storage node may be away before it is decommissioned; 0 is never.",
+	},
+	{
+		name: "balancing.max.disk.usage.percent", domain: between(Int, 5, 100), fallback: "80",
+		aliases: aliases("partition_autobalancing_max_disk_usage_percent"),
+		help:    "How full a disk may get before copies move off it.",
+	},
+	{
 		name: "producer.id.expiration.ms", domain: atLeast(Int, 1), fallback: "86400000",
 		help: "How long a partition remembers an idempotent producer that has gone quiet.",
 	},
@@ -107,6 +126,10 @@ var cluster = newTable("cluster", append([]*property{
 	"default.storage.mode":       aliases("default_redpanda_storage_mode"),
 	"default.write.caching":      aliases("write_caching_default"),
 	"log.cleanup.policy":         aliases("log_cleanup_policy"),
+	"log.flush.interval.bytes":   aliases("raft_replica_max_pending_flush_bytes"),
+	"log.flush.interval.ms":      aliases("raft_replica_max_flush_delay_ms"),
+	"log.local.retention.bytes":  aliases("retention_local_target_bytes_default"),
+	"log.local.retention.ms":     aliases("retention_local_target_ms_default"),
 	"log.message.timestamp.type": aliases("log_message_timestamp_type"),
 	"log.retention.bytes":        aliases("retention_bytes"),
 	"log.retention.ms":           aliases("log_retention_ms"),
@@ -124,6 +147,9 @@ func topicDefaults(aliasesOf map[string][]alias) []*property {
 			p := &property{
 				name: s.name, domain: t.domain, fallback: t.fallback, noEffect: t.noEffect, aliases: aliasesOf[s.name],
 				help: fmt.Sprintf("The %s of topics that set none.", t.name),
+			}
+			if p.atCreation = t.atCreation; p.atCreation {
+				p.help = fmt.Sprintf("The %s of new topics that set none.", t.name)
 			}
 			if i > 0 {
 				p.help = fmt.Sprintf("As %s, which wins over it, in a longer unit.", t.synonyms[i-1].name)

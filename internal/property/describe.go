@@ -27,7 +27,7 @@ func (d Defaults) DescribeTopic(overrides map[string]string, replicationFactor i
 		if e.Source == FromTopic {
 			e.Synonyms = []Setting{{p.name, e.Value, FromTopic}}
 		}
-		e.Synonyms = d.appendSynonyms(e.Synonyms, p.synonyms)
+		e.Synonyms = d.seenBy(p, overrides).appendSynonyms(e.Synonyms, p.synonyms)
 		if p.name == ReplicationFactor {
 			e.Value = strconv.Itoa(int(replicationFactor))
 		}

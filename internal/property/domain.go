@@ -115,13 +115,10 @@ func choose(v string, choices ...string) (string, error) {
 	return "", fmt.Errorf("the nearest valid value is %q (one of: %s)", nearest(v, choices), strings.Join(choices, ", "))
 }
 
-var storageMode = domain{typ: String, valid: "cloud", parse: func(v string) (string, error) {
-	v = strings.TrimSpace(v)
-	if v == "local" || v == "tiered" {
-		return "", errors.New(`it needs storage nodes, and this version keeps records only in the bucket; use "cloud"`)
-	}
-	return choose(v, "cloud")
-}}
+// unsetMode leaves the choice between local and tiered to redpanda.remote.write.
+const unsetMode = "unset"
+
+var storageMode = oneOf(string(Cloud), string(Tiered), string(Local), unsetMode)
 
 // list is a comma-separated list of items that pass check. Repeats are dropped.
 func list(valid string, check func(item string) error) domain {

@@ -23,7 +23,10 @@ type property struct {
 	// noEffect says why the value is only stored. It is empty for one in force.
 	noEffect string
 	readOnly bool
-	aliases  []alias
+	// atCreation marks a topic property that keeps the default it was created
+	// under, and that default.
+	atCreation bool
+	aliases    []alias
 	// synonyms name the cluster properties behind a topic property, strongest first.
 	synonyms []synonym
 }

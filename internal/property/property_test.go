@@ -83,9 +83,7 @@ func TestCheckNamesTheCause(t *testing.T) {
 		{CheckTopic, values{"compression.gzip.level": "0"}, "nearest valid value is 1"},
 		{CheckTopic, values{"min.cleanable.dirty.ratio": "NaN"}, "from 0 to 1"},
 		{CheckTopic, values{"follower.replication.throttled.replicas": "0:1,*"}, "0:1,1:1"},
-		{CheckTopic, values{"storage.mode": "tiered"}, "needs storage nodes"},
-		{CheckTopic, values{"redpanda.storage.mode": "local"}, "needs storage nodes"},
-		{CheckTopic, values{"redpanda.cloud_topic.enabled": "false"}, "only in the bucket"},
+		{CheckTopic, values{"redpanda.storage.mode": "teired"}, `nearest valid value is "tiered"`},
 		{CheckTopic, values{"redpanda.leaders.preference": "a"}, "racks:a,b"},
 		{CheckTopic, values{"description": "\xff"}, "not UTF-8"},
 		{CheckTopic, values{"description": strings.Repeat("x", 1<<15)}, "longer than 32767"},
@@ -170,6 +168,8 @@ func TestDescribeShowsEveryLayer(t *testing.T) {
 
 func TestTypedDefaults(t *testing.T) {
 	wantTopic := Topic{
+		Storage: Storage{Mode: Cloud, MinInSync: 1, FlushInterval: 100 * time.Millisecond, FlushBytes: 256 << 10, LocalRetentionMs: -2, LocalRetentionBytes: -2},
+
 		MaxMessageBytes: 1048588, MaxRecordBytes: 2147483639, Compression: "producer", GzipLevel: -1, LZ4Level: 9, ZstdLevel: 3,
 		TimestampBeforeMaxMs: 1<<63 - 1, TimestampAfterMaxMs: 3600000, Delete: true,
 		RetentionMs: 604800000, RetentionBytes: -1, SegmentMs: 604800000, SegmentBytes: 1 << 30, RemoteDelete: true,

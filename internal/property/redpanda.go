@@ -13,7 +13,7 @@ var cloudTopicEnabled = alias{
 	in: func(v string) (string, error) {
 		v, err := boolean.parse(v)
 		if v == "false" {
-			return "", errors.New(`this version keeps records only in the bucket; use "true"`)
+			return "tiered", nil // the other mode that leaves records in the bucket
 		}
 		return "cloud", err
 	},

@@ -71,7 +71,7 @@ func (d Defaults) resolve(p *property, overrides map[string]string) (string, Sou
 		return v, FromTopic
 	}
 	for _, syn := range p.synonyms {
-		for s := range d.settings(cluster.byName[syn.name]) {
+		for s := range d.seenBy(p, overrides).settings(cluster.byName[syn.name]) {
 			if syn.unitMs == 0 {
 				return s.Value, s.Source
 			}

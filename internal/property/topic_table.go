@@ -2,10 +2,9 @@ package property
 
 // Why a property has no effect. When a feature arrives, its reason goes.
 const (
-	noDisks    = "every write is durable in the bucket before it is acknowledged, and no copy is kept on a broker's disk"
 	noFiles    = "partitions have no log or index files of their own"
 	noReplicas = "brokers do not copy records from one another"
-	noTiering  = "records are in the bucket from the start"
+	noTiering  = "storage.mode decides what goes to the bucket, and reads find records wherever they are"
 )
 
 const (
@@ -75,12 +74,17 @@ var topics = newTable("topic", []*property{
 	},
 	{
 		name: ReplicationFactor, domain: atLeast(Short, 1), fallback: "1",
-		help: "The length of each partition's replica list, where there are that many brokers. The bucket, not this, makes records durable.",
+		help: "How many disks hold a local or tiered topic's records, where there are that many storage nodes. Existing records follow a change.",
 	},
 	{
 		name: "storage.mode", domain: storageMode, fallback: "cloud", synonyms: defaultsTo("default.storage.mode"),
-		aliases: []alias{{name: "redpanda.storage.mode"}, cloudTopicEnabled},
-		help:    "Where records are kept. With cloud, they are in the bucket before they are acknowledged.",
+		aliases:    []alias{{name: "redpanda.storage.mode"}, cloudTopicEnabled},
+		atCreation: true,
+		help:       "Where records are kept: in the bucket, on disks and then in the bucket, or on disks only. With unset, redpanda.remote.write decides.",
+	},
+	{
+		name: "redpanda.remote.write", domain: boolean, fallback: "false", atCreation: true, synonyms: defaultsTo("cloud_storage_enable_remote_write"),
+		help: "Whether a topic whose storage.mode is unset is tiered rather than local.",
 	},
 	{
 		name: "tags", domain: words,
@@ -130,30 +134,47 @@ var topics = newTable("topic", []*property{
 		help:     "The longest stretch of a partition that is stored, and removed, as one piece.",
 	},
 	{
-		name: "min.insync.replicas", domain: atLeast(Int, 1), fallback: "1", noEffect: noDisks, synonyms: defaultsTo("min.insync.replicas"),
-		help: "How many disks must hold a write.",
+		name: "min.insync.replicas", domain: atLeast(Int, 1), fallback: "1", synonyms: defaultsTo("min.insync.replicas"),
+		help: "How many disks must hold a write to a local or tiered topic, if that is more than a majority of its copies.",
 	},
 	{
-		name: "write.caching", domain: boolean, fallback: "false", noEffect: noDisks, synonyms: defaultsTo("default.write.caching"),
-		help: "Whether a write is acknowledged before disks have synced it.",
+		name: "write.caching", domain: boolean, fallback: "false", synonyms: defaultsTo("default.write.caching"),
+		help: "Whether a write is acknowledged before disks have synced it. Transactions always wait.",
 	},
 	{
-		name: "flush.messages", domain: atLeast(Long, 1), fallback: maxLong, noEffect: noDisks, synonyms: defaultsTo("log.flush.interval.messages"),
-		help: "How many records may wait for a disk sync.",
+		name: "flush.messages", domain: atLeast(Long, 1), fallback: maxLong, synonyms: defaultsTo("log.flush.interval.messages"),
+		noEffect: "flush.ms and flush.bytes bound what waits for a sync",
+		help:     "How many records may wait for a disk sync.",
 	},
 	{
-		name: "flush.ms", domain: atLeast(Long, 0), fallback: maxLong, noEffect: noDisks, synonyms: defaultsTo("log.flush.interval.ms"),
-		help: "How long a record may wait for a disk sync.",
+		name: "flush.ms", domain: atLeast(Long, 0), fallback: maxLong, synonyms: defaultsTo("log.flush.interval.ms"),
+		help: "How long a record may wait for a disk sync under write.caching. The default stands for 100 ms.",
 	},
 	{
-		name: "local.retention.bytes", domain: atLeast(Long, -2), fallback: "-2", noEffect: noDisks, synonyms: defaultsTo("log.local.retention.bytes"),
-		help: "How much of a partition stays on disk once uploaded; -2 follows retention.bytes.",
+		name: "flush.bytes", domain: atLeast(Long, 0), fallback: "262144", synonyms: defaultsTo("log.flush.interval.bytes"),
+		help: "How much may wait for a disk sync under write.caching.",
 	},
 	{
-		name: "local.retention.ms", domain: atLeast(Long, -2), fallback: "-2", noEffect: noDisks, synonyms: defaultsTo("log.local.retention.ms"),
-		help: "How long records stay on disk once uploaded; -2 follows retention.ms.",
+		name: "local.retention.bytes", domain: atLeast(Long, -2), fallback: "-2", synonyms: defaultsTo("log.local.retention.bytes"),
+		aliases: aliases("retention.local.target.bytes"),
+		help:    "How much of a tiered partition stays on disk once uploaded; -2 follows retention.bytes.",
+	},
+	{
+		name: "local.retention.ms", domain: atLeast(Long, -2), fallback: "-2", synonyms: defaultsTo("log.local.retention.ms"),
+		aliases: aliases("retention.local.target.ms"),
+		help:    "How long a tiered topic's records stay on disk once uploaded; -2 follows retention.ms.",
 	},
 
+	{
+		name: "redpanda.remote.read", domain: boolean, fallback: "false", noEffect: noTiering, atCreation: true,
+		synonyms: defaultsTo("cloud_storage_enable_remote_read"),
+		help:     "Redpanda's switch for serving records from the bucket.",
+	},
+	{
+		name: "redpanda.storage.mode.impl", domain: oneOf("tiered_v1", "tiered_v2"), fallback: "tiered_v1", noEffect: noTiering, atCreation: true,
+		synonyms: defaultsTo("default_redpanda_storage_mode_tiered_impl"),
+		help:     "Which of Redpanda's two tiered modes is meant. Here both are the one tiered mode.",
+	},
 	{
 		name: "remote.storage.enable", domain: boolean, fallback: "false", noEffect: noTiering,
 		help: "Kafka's switch for copying closed log files to an object store.",

@@ -74,6 +74,8 @@ const longestDuration time.Duration = math.MaxInt64 / 2
 
 // Topic holds the topic properties that are in force.
 type Topic struct {
+	Storage
+
 	MaxMessageBytes int
 	// MaxRecordBytes bounds each record of a compressed batch, once decompressed.
 	MaxRecordBytes int
@@ -113,6 +115,7 @@ func (d Defaults) Topic(overrides map[string]string) Topic {
 	policy := items(value("cleanup.policy"))
 	dirtyRatio, _ := strconv.ParseFloat(value("min.cleanable.dirty.ratio"), 64) // stored values have been checked
 	return Topic{
+		Storage:              storage(value),
 		MaxMessageBytes:      int(integer(value("max.message.bytes"))),
 		MaxRecordBytes:       int(integer(value("max.decompressed.message.bytes"))),
 		Compression:          value("compression.type"),

@@ -1,0 +1,130 @@
+package property
+
+import (
+	"maps"
+	"time"
+)
+
+// Mode says where a topic's segments are put.
+type Mode string
+
+// The storage modes.
+const (
+	Cloud  Mode = "cloud"
+	Tiered Mode = "tiered"
+	Local  Mode = "local"
+)
+
+// OnDisks reports whether writes are acknowledged from storage nodes.
+func (m Mode) OnDisks() bool { return m == Tiered || m == Local }
+
+// defaultFlushInterval stands in for Kafka's default of never, which relies on
+// followers that keep fetching.
+const defaultFlushInterval = 100 * time.Millisecond
+
+// Storage holds the topic properties that say where records are kept, and how safely.
+type Storage struct {
+	Mode Mode
+	// MinInSync is as it was set. Writers clamp it to the number of copies.
+	MinInSync int
+
+	// WriteCaching acknowledges before a sync, which follows within
+	// FlushInterval or FlushBytes.
+	WriteCaching  bool
+	FlushInterval time.Duration
+	FlushBytes    int64
+
+	// LocalRetentionMs and LocalRetentionBytes bound what a tiered partition keeps
+	// on disks once it is in the bucket. Negative is no limit of its own.
+	LocalRetentionMs, LocalRetentionBytes int64
+}
+
+func storage(value func(name string) string) Storage {
+	s := Storage{
+		Mode:                Mode(value("storage.mode")),
+		MinInSync:           int(integer(value("min.insync.replicas"))),
+		WriteCaching:        value("write.caching") == "true",
+		FlushInterval:       defaultFlushInterval,
+		FlushBytes:          integer(value("flush.bytes")),
+		LocalRetentionMs:    integer(value("local.retention.ms")),
+		LocalRetentionBytes: integer(value("local.retention.bytes")),
+	}
+	if s.Mode == unsetMode {
+		s.Mode = Local
+		if value("redpanda.remote.write") == "true" {
+			s.Mode = Tiered
+		}
+	}
+	if ms := value("flush.ms"); ms != maxLong {
+		s.FlushInterval = time.Duration(min(integer(ms), longestDuration.Milliseconds())) * time.Millisecond
+	}
+	return s
+}
+
+// NewTopic returns the overrides of a topic that is created with these changes.
+// They include the defaults that apply to new topics only, under their cluster
+// names, so that changing such a default moves nobody's records.
+func (d Defaults) NewTopic(changes []Change) (map[string]string, error) {
+	overrides, err := d.AlterTopic(nil, changes)
+	if err == nil {
+		maps.Copy(overrides, d.Inheritance())
+	}
+	return overrides, err
+}
+
+// Inheritance returns the overrides of a new topic that sets none.
+func (d Defaults) Inheritance() map[string]string {
+	inherited := make(map[string]string)
+	for _, p := range topics.rows {
+		if p.atCreation {
+			if v := d.clusterValue(p.synonyms[0].name); v != p.fallback {
+				inherited[p.synonyms[0].name] = v
+			}
+		}
+	}
+	return inherited
+}
+
+// Inherited returns what is left of a topic's overrides when all are deleted.
+func Inherited(overrides map[string]string) map[string]string {
+	inherited := maps.Clone(overrides)
+	maps.DeleteFunc(inherited, func(name, _ string) bool { return !isInherited(name) })
+	return inherited
+}
+
+func isInherited(name string) bool {
+	p := cluster.byName[name]
+	return p != nil && p.atCreation
+}
+
+// seenBy returns the defaults behind one property of a topic.
+func (d Defaults) seenBy(p *property, overrides map[string]string) Defaults {
+	if p.atCreation {
+		return Defaults{Dynamic: overrides}
+	}
+	return d
+}
+
+// Balancing holds the cluster properties that move copies between storage nodes.
+type Balancing struct {
+	// OntoNewNodes evens out the disks. Continuous also replaces the copies on
+	// a node that is away or too full.
+	OntoNewNodes, Continuous bool
+	// AwayAfter is how long a node may be silent before its copies are made again.
+	AwayAfter time.Duration
+	// DecommissionAfter is how long before it is removed for good. Zero is never.
+	DecommissionAfter time.Duration
+	MaxUsagePercent   int
+}
+
+// Balancing returns the effective properties of balancing.
+func (d Defaults) Balancing() Balancing {
+	seconds := func(name string) time.Duration { return time.Duration(integer(d.clusterValue(name))) * time.Second }
+	mode := d.clusterValue("balancing.mode")
+	return Balancing{
+		OntoNewNodes: mode != "off", Continuous: mode == "continuous",
+		AwayAfter:         seconds("balancing.node.availability.timeout.sec"),
+		DecommissionAfter: seconds("balancing.node.autodecommission.timeout.sec"),
+		MaxUsagePercent:   int(integer(d.clusterValue("balancing.max.disk.usage.percent"))),
+	}
+}
