@@ -35,6 +35,7 @@ type Client struct {
 	logger     *slog.Logger
 	topics     *topicCache
 	tails      *tails
+	access     *accessCopy
 
 	// ctx ends on Close.
 	ctx     context.Context
@@ -52,7 +53,7 @@ type Client struct {
 func NewClient(o ClientOptions) *Client {
 	c := &Client{
 		router: newRouter(o), properties: o.Properties, logger: o.Logger,
-		topics: newTopicCache(), tails: newTails(), replaced: make(chan struct{}),
+		topics: newTopicCache(), tails: newTails(), access: newAccessCopy(), replaced: make(chan struct{}),
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	return c

@@ -54,6 +54,16 @@ func (c *topicCache) generation() <-chan struct{} {
 	return c.emptied
 }
 
+// fedGeneration is generation, or nil while a change might go unreported.
+func (c *topicCache) fedGeneration() <-chan struct{} {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.fed {
+		return nil
+	}
+	return c.emptied
+}
+
 func (c *topicCache) fill(generation <-chan struct{}, catalog *metapb.Catalog) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -45,6 +45,7 @@ type Command struct {
 	//	*Command_SetProperties
 	//	*Command_ReserveProducers
 	//	*Command_GroupChange
+	//	*Command_ChangeAccess
 	//	*Command_Chore
 	//	*Command_InitTransactions
 	//	*Command_ExtendTransaction
@@ -222,6 +223,15 @@ func (x *Command) GetGroupChange() *GroupChange {
 	return nil
 }
 
+func (x *Command) GetChangeAccess() *ChangeAccess {
+	if x != nil {
+		if x, ok := x.Body.(*Command_ChangeAccess); ok {
+			return x.ChangeAccess
+		}
+	}
+	return nil
+}
+
 func (x *Command) GetChore() *Chore {
 	if x != nil {
 		if x, ok := x.Body.(*Command_Chore); ok {
@@ -342,6 +352,10 @@ type Command_GroupChange struct {
 	GroupChange *GroupChange `protobuf:"bytes,21,opt,name=group_change,json=groupChange,proto3,oneof"`
 }
 
+type Command_ChangeAccess struct {
+	ChangeAccess *ChangeAccess `protobuf:"bytes,28,opt,name=change_access,json=changeAccess,proto3,oneof"`
+}
+
 type Command_Chore struct {
 	Chore *Chore `protobuf:"bytes,30,opt,name=chore,proto3,oneof"`
 }
@@ -395,6 +409,8 @@ func (*Command_SetProperties) isCommand_Body() {}
 func (*Command_ReserveProducers) isCommand_Body() {}
 
 func (*Command_GroupChange) isCommand_Body() {}
+
+func (*Command_ChangeAccess) isCommand_Body() {}
 
 func (*Command_Chore) isCommand_Body() {}
 
@@ -1180,6 +1196,8 @@ type CreateTopic struct {
 	// The cap on the cluster's partitions, or zero for none.
 	MaxPartitions int64 `protobuf:"varint,2,opt,name=max_partitions,json=maxPartitions,proto3" json:"max_partitions,omitempty"`
 	ValidateOnly  bool  `protobuf:"varint,3,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// The preset ACLs, which are made with the topic.
+	Acls          []*Acl `protobuf:"bytes,8,rep,name=acls,proto3" json:"acls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1233,6 +1251,13 @@ func (x *CreateTopic) GetValidateOnly() bool {
 		return x.ValidateOnly
 	}
 	return false
+}
+
+func (x *CreateTopic) GetAcls() []*Acl {
+	if x != nil {
+		return x.Acls
+	}
+	return nil
 }
 
 // UpdateTopic replaces a topic's partition count, replication factor and
@@ -1488,7 +1513,7 @@ var File_internal_metapb_command_proto protoreflect.FileDescriptor
 const file_internal_metapb_command_proto_rawDesc = "" +
 	"\n" +
 	"\x1dinternal/metapb/command.proto\x12\n" +
-	"virga.meta\x1a\x1dinternal/metapb/archive.proto\x1a\x1binternal/metapb/chore.proto\x1a\x1binternal/metapb/group.proto\x1a\x1ainternal/metapb/rows.proto\x1a!internal/metapb/transaction.proto\"\xaf\n" +
+	"virga.meta\x1a\x1cinternal/metapb/access.proto\x1a\x1dinternal/metapb/archive.proto\x1a\x1binternal/metapb/chore.proto\x1a\x1binternal/metapb/group.proto\x1a\x1ainternal/metapb/rows.proto\x1a!internal/metapb/transaction.proto\"\xf0\n" +
 	"\n" +
 	"\aCommand\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x15\n" +
@@ -1508,7 +1533,8 @@ const file_internal_metapb_command_proto_rawDesc = "" +
 	"\x04trim\x18\x12 \x01(\v2\x10.virga.meta.TrimH\x00R\x04trim\x12B\n" +
 	"\x0eset_properties\x18\x13 \x01(\v2\x19.virga.meta.SetPropertiesH\x00R\rsetProperties\x12K\n" +
 	"\x11reserve_producers\x18\x14 \x01(\v2\x1c.virga.meta.ReserveProducersH\x00R\x10reserveProducers\x12<\n" +
-	"\fgroup_change\x18\x15 \x01(\v2\x17.virga.meta.GroupChangeH\x00R\vgroupChange\x12)\n" +
+	"\fgroup_change\x18\x15 \x01(\v2\x17.virga.meta.GroupChangeH\x00R\vgroupChange\x12?\n" +
+	"\rchange_access\x18\x1c \x01(\v2\x18.virga.meta.ChangeAccessH\x00R\fchangeAccess\x12)\n" +
 	"\x05chore\x18\x1e \x01(\v2\x11.virga.meta.ChoreH\x00R\x05chore\x12K\n" +
 	"\x11init_transactions\x18( \x01(\v2\x1c.virga.meta.InitTransactionsH\x00R\x10initTransactions\x12N\n" +
 	"\x12extend_transaction\x18) \x01(\v2\x1d.virga.meta.ExtendTransactionH\x00R\x11extendTransaction\x12?\n" +
@@ -1575,11 +1601,12 @@ const file_internal_metapb_command_proto_rawDesc = "" +
 	"DrainLease\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\x04R\x05lease\" \n" +
 	"\bEndLease\x12\x14\n" +
-	"\x05lease\x18\x01 \x01(\x04R\x05lease\"\x82\x01\n" +
+	"\x05lease\x18\x01 \x01(\x04R\x05lease\"\xa7\x01\n" +
 	"\vCreateTopic\x12'\n" +
 	"\x05topic\x18\x01 \x01(\v2\x11.virga.meta.TopicR\x05topic\x12%\n" +
 	"\x0emax_partitions\x18\x02 \x01(\x03R\rmaxPartitions\x12#\n" +
-	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\"\x82\x01\n" +
+	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\x12#\n" +
+	"\x04acls\x18\b \x03(\v2\x0f.virga.meta.AclR\x04acls\"\x82\x01\n" +
 	"\vUpdateTopic\x12'\n" +
 	"\x05topic\x18\x01 \x01(\v2\x11.virga.meta.TopicR\x05topic\x12%\n" +
 	"\x0emax_partitions\x18\x02 \x01(\x03R\rmaxPartitions\x12#\n" +
@@ -1629,20 +1656,22 @@ var file_internal_metapb_command_proto_goTypes = []any{
 	(*SetProperties)(nil),      // 16: virga.meta.SetProperties
 	(*ReserveProducers)(nil),   // 17: virga.meta.ReserveProducers
 	(*GroupChange)(nil),        // 18: virga.meta.GroupChange
-	(*Chore)(nil),              // 19: virga.meta.Chore
-	(*InitTransactions)(nil),   // 20: virga.meta.InitTransactions
-	(*ExtendTransaction)(nil),  // 21: virga.meta.ExtendTransaction
-	(*StageOffsets)(nil),       // 22: virga.meta.StageOffsets
-	(*EndTransaction)(nil),     // 23: virga.meta.EndTransaction
-	(*TimeOutTransaction)(nil), // 24: virga.meta.TimeOutTransaction
-	(*ForgetTransactions)(nil), // 25: virga.meta.ForgetTransactions
-	(*ArchiveStep)(nil),        // 26: virga.meta.ArchiveStep
-	(*Cluster)(nil),            // 27: virga.meta.Cluster
-	(*TransactionResult)(nil),  // 28: virga.meta.TransactionResult
-	(*Block)(nil),              // 29: virga.meta.Block
-	(*Gateway)(nil),            // 30: virga.meta.Gateway
-	(*Topic)(nil),              // 31: virga.meta.Topic
-	(*Properties)(nil),         // 32: virga.meta.Properties
+	(*ChangeAccess)(nil),       // 19: virga.meta.ChangeAccess
+	(*Chore)(nil),              // 20: virga.meta.Chore
+	(*InitTransactions)(nil),   // 21: virga.meta.InitTransactions
+	(*ExtendTransaction)(nil),  // 22: virga.meta.ExtendTransaction
+	(*StageOffsets)(nil),       // 23: virga.meta.StageOffsets
+	(*EndTransaction)(nil),     // 24: virga.meta.EndTransaction
+	(*TimeOutTransaction)(nil), // 25: virga.meta.TimeOutTransaction
+	(*ForgetTransactions)(nil), // 26: virga.meta.ForgetTransactions
+	(*ArchiveStep)(nil),        // 27: virga.meta.ArchiveStep
+	(*Cluster)(nil),            // 28: virga.meta.Cluster
+	(*TransactionResult)(nil),  // 29: virga.meta.TransactionResult
+	(*Block)(nil),              // 30: virga.meta.Block
+	(*Gateway)(nil),            // 31: virga.meta.Gateway
+	(*Topic)(nil),              // 32: virga.meta.Topic
+	(*Acl)(nil),                // 33: virga.meta.Acl
+	(*Properties)(nil),         // 34: virga.meta.Properties
 }
 var file_internal_metapb_command_proto_depIdxs = []int32{
 	1,  // 0: virga.meta.Command.turn:type_name -> virga.meta.Turn
@@ -1657,32 +1686,34 @@ var file_internal_metapb_command_proto_depIdxs = []int32{
 	16, // 9: virga.meta.Command.set_properties:type_name -> virga.meta.SetProperties
 	17, // 10: virga.meta.Command.reserve_producers:type_name -> virga.meta.ReserveProducers
 	18, // 11: virga.meta.Command.group_change:type_name -> virga.meta.GroupChange
-	19, // 12: virga.meta.Command.chore:type_name -> virga.meta.Chore
-	20, // 13: virga.meta.Command.init_transactions:type_name -> virga.meta.InitTransactions
-	21, // 14: virga.meta.Command.extend_transaction:type_name -> virga.meta.ExtendTransaction
-	22, // 15: virga.meta.Command.stage_offsets:type_name -> virga.meta.StageOffsets
-	23, // 16: virga.meta.Command.end_transaction:type_name -> virga.meta.EndTransaction
-	24, // 17: virga.meta.Command.time_out_transaction:type_name -> virga.meta.TimeOutTransaction
-	25, // 18: virga.meta.Command.forget_transactions:type_name -> virga.meta.ForgetTransactions
-	26, // 19: virga.meta.Command.archive:type_name -> virga.meta.ArchiveStep
-	3,  // 20: virga.meta.Result.fault:type_name -> virga.meta.Fault
-	8,  // 21: virga.meta.Result.verdicts:type_name -> virga.meta.Verdict
-	27, // 22: virga.meta.Result.cluster:type_name -> virga.meta.Cluster
-	28, // 23: virga.meta.Result.transaction:type_name -> virga.meta.TransactionResult
-	6,  // 24: virga.meta.Commit.partitions:type_name -> virga.meta.CommitPartition
-	4,  // 25: virga.meta.CommitPartition.id:type_name -> virga.meta.PartitionID
-	29, // 26: virga.meta.CommitPartition.blocks:type_name -> virga.meta.Block
-	7,  // 27: virga.meta.CommitPartition.batches:type_name -> virga.meta.CommitBatch
-	30, // 28: virga.meta.OpenLease.gateway:type_name -> virga.meta.Gateway
-	31, // 29: virga.meta.CreateTopic.topic:type_name -> virga.meta.Topic
-	31, // 30: virga.meta.UpdateTopic.topic:type_name -> virga.meta.Topic
-	4,  // 31: virga.meta.Trim.id:type_name -> virga.meta.PartitionID
-	32, // 32: virga.meta.SetProperties.properties:type_name -> virga.meta.Properties
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	19, // 12: virga.meta.Command.change_access:type_name -> virga.meta.ChangeAccess
+	20, // 13: virga.meta.Command.chore:type_name -> virga.meta.Chore
+	21, // 14: virga.meta.Command.init_transactions:type_name -> virga.meta.InitTransactions
+	22, // 15: virga.meta.Command.extend_transaction:type_name -> virga.meta.ExtendTransaction
+	23, // 16: virga.meta.Command.stage_offsets:type_name -> virga.meta.StageOffsets
+	24, // 17: virga.meta.Command.end_transaction:type_name -> virga.meta.EndTransaction
+	25, // 18: virga.meta.Command.time_out_transaction:type_name -> virga.meta.TimeOutTransaction
+	26, // 19: virga.meta.Command.forget_transactions:type_name -> virga.meta.ForgetTransactions
+	27, // 20: virga.meta.Command.archive:type_name -> virga.meta.ArchiveStep
+	3,  // 21: virga.meta.Result.fault:type_name -> virga.meta.Fault
+	8,  // 22: virga.meta.Result.verdicts:type_name -> virga.meta.Verdict
+	28, // 23: virga.meta.Result.cluster:type_name -> virga.meta.Cluster
+	29, // 24: virga.meta.Result.transaction:type_name -> virga.meta.TransactionResult
+	6,  // 25: virga.meta.Commit.partitions:type_name -> virga.meta.CommitPartition
+	4,  // 26: virga.meta.CommitPartition.id:type_name -> virga.meta.PartitionID
+	30, // 27: virga.meta.CommitPartition.blocks:type_name -> virga.meta.Block
+	7,  // 28: virga.meta.CommitPartition.batches:type_name -> virga.meta.CommitBatch
+	31, // 29: virga.meta.OpenLease.gateway:type_name -> virga.meta.Gateway
+	32, // 30: virga.meta.CreateTopic.topic:type_name -> virga.meta.Topic
+	33, // 31: virga.meta.CreateTopic.acls:type_name -> virga.meta.Acl
+	32, // 32: virga.meta.UpdateTopic.topic:type_name -> virga.meta.Topic
+	4,  // 33: virga.meta.Trim.id:type_name -> virga.meta.PartitionID
+	34, // 34: virga.meta.SetProperties.properties:type_name -> virga.meta.Properties
+	35, // [35:35] is the sub-list for method output_type
+	35, // [35:35] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_internal_metapb_command_proto_init() }
@@ -1690,6 +1721,7 @@ func file_internal_metapb_command_proto_init() {
 	if File_internal_metapb_command_proto != nil {
 		return
 	}
+	file_internal_metapb_access_proto_init()
 	file_internal_metapb_archive_proto_init()
 	file_internal_metapb_chore_proto_init()
 	file_internal_metapb_group_proto_init()
@@ -1707,6 +1739,7 @@ func file_internal_metapb_command_proto_init() {
 		(*Command_SetProperties)(nil),
 		(*Command_ReserveProducers)(nil),
 		(*Command_GroupChange)(nil),
+		(*Command_ChangeAccess)(nil),
 		(*Command_Chore)(nil),
 		(*Command_InitTransactions)(nil),
 		(*Command_ExtendTransaction)(nil),

@@ -30,6 +30,7 @@ type Query struct {
 	//	*Query_Catalog
 	//	*Query_Locate
 	//	*Query_Producers
+	//	*Query_Access
 	//	*Query_Transactions
 	Body          isQuery_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
@@ -100,6 +101,15 @@ func (x *Query) GetProducers() *ProducersQuery {
 	return nil
 }
 
+func (x *Query) GetAccess() *AccessQuery {
+	if x != nil {
+		if x, ok := x.Body.(*Query_Access); ok {
+			return x.Access
+		}
+	}
+	return nil
+}
+
 func (x *Query) GetTransactions() *TransactionsQuery {
 	if x != nil {
 		if x, ok := x.Body.(*Query_Transactions); ok {
@@ -125,6 +135,10 @@ type Query_Producers struct {
 	Producers *ProducersQuery `protobuf:"bytes,3,opt,name=producers,proto3,oneof"`
 }
 
+type Query_Access struct {
+	Access *AccessQuery `protobuf:"bytes,28,opt,name=access,proto3,oneof"`
+}
+
 type Query_Transactions struct {
 	Transactions *TransactionsQuery `protobuf:"bytes,40,opt,name=transactions,proto3,oneof"`
 }
@@ -134,6 +148,8 @@ func (*Query_Catalog) isQuery_Body() {}
 func (*Query_Locate) isQuery_Body() {}
 
 func (*Query_Producers) isQuery_Body() {}
+
+func (*Query_Access) isQuery_Body() {}
 
 func (*Query_Transactions) isQuery_Body() {}
 
@@ -147,6 +163,7 @@ type Answer struct {
 	Producers []*Producer `protobuf:"bytes,4,rep,name=producers,proto3" json:"producers,omitempty"`
 	// Whether the feed that the query named now follows its partitions.
 	Followed      bool             `protobuf:"varint,5,opt,name=followed,proto3" json:"followed,omitempty"`
+	Access        *AccessPage      `protobuf:"bytes,28,opt,name=access,proto3" json:"access,omitempty"`
 	Transactions  *TransactionPage `protobuf:"bytes,40,opt,name=transactions,proto3" json:"transactions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -215,6 +232,13 @@ func (x *Answer) GetFollowed() bool {
 		return x.Followed
 	}
 	return false
+}
+
+func (x *Answer) GetAccess() *AccessPage {
+	if x != nil {
+		return x.Access
+	}
+	return nil
 }
 
 func (x *Answer) GetTransactions() *TransactionPage {
@@ -711,19 +735,21 @@ var File_internal_metapb_query_proto protoreflect.FileDescriptor
 const file_internal_metapb_query_proto_rawDesc = "" +
 	"\n" +
 	"\x1binternal/metapb/query.proto\x12\n" +
-	"virga.meta\x1a\x1dinternal/metapb/command.proto\x1a\x1ainternal/metapb/rows.proto\x1a!internal/metapb/transaction.proto\"\xf9\x01\n" +
+	"virga.meta\x1a\x1cinternal/metapb/access.proto\x1a\x1dinternal/metapb/command.proto\x1a\x1ainternal/metapb/rows.proto\x1a!internal/metapb/transaction.proto\"\xac\x02\n" +
 	"\x05Query\x124\n" +
 	"\acatalog\x18\x01 \x01(\v2\x18.virga.meta.CatalogQueryH\x00R\acatalog\x121\n" +
 	"\x06locate\x18\x02 \x01(\v2\x17.virga.meta.LocateQueryH\x00R\x06locate\x12:\n" +
-	"\tproducers\x18\x03 \x01(\v2\x1a.virga.meta.ProducersQueryH\x00R\tproducers\x12C\n" +
+	"\tproducers\x18\x03 \x01(\v2\x1a.virga.meta.ProducersQueryH\x00R\tproducers\x121\n" +
+	"\x06access\x18\x1c \x01(\v2\x17.virga.meta.AccessQueryH\x00R\x06access\x12C\n" +
 	"\ftransactions\x18( \x01(\v2\x1d.virga.meta.TransactionsQueryH\x00R\ftransactionsB\x06\n" +
-	"\x04body\"\x92\x02\n" +
+	"\x04body\"\xc2\x02\n" +
 	"\x06Answer\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12-\n" +
 	"\acatalog\x18\x02 \x01(\v2\x13.virga.meta.CatalogR\acatalog\x122\n" +
 	"\tlocations\x18\x03 \x03(\v2\x14.virga.meta.LocationR\tlocations\x122\n" +
 	"\tproducers\x18\x04 \x03(\v2\x14.virga.meta.ProducerR\tproducers\x12\x1a\n" +
-	"\bfollowed\x18\x05 \x01(\bR\bfollowed\x12?\n" +
+	"\bfollowed\x18\x05 \x01(\bR\bfollowed\x12.\n" +
+	"\x06access\x18\x1c \x01(\v2\x16.virga.meta.AccessPageR\x06access\x12?\n" +
 	"\ftransactions\x18( \x01(\v2\x1b.virga.meta.TransactionPageR\ftransactions\"\\\n" +
 	"\fCatalogQuery\x12\x14\n" +
 	"\x05names\x18\x01 \x03(\tR\x05names\x12\x10\n" +
@@ -789,44 +815,48 @@ var file_internal_metapb_query_proto_goTypes = []any{
 	(*Cursor)(nil),            // 6: virga.meta.Cursor
 	(*Location)(nil),          // 7: virga.meta.Location
 	(*ProducersQuery)(nil),    // 8: virga.meta.ProducersQuery
-	(*TransactionsQuery)(nil), // 9: virga.meta.TransactionsQuery
-	(*Producer)(nil),          // 10: virga.meta.Producer
-	(*TransactionPage)(nil),   // 11: virga.meta.TransactionPage
-	(*Cluster)(nil),           // 12: virga.meta.Cluster
-	(*Properties)(nil),        // 13: virga.meta.Properties
-	(*Lease)(nil),             // 14: virga.meta.Lease
-	(*Topic)(nil),             // 15: virga.meta.Topic
-	(*PartitionID)(nil),       // 16: virga.meta.PartitionID
-	(*Bounds)(nil),            // 17: virga.meta.Bounds
-	(*Extent)(nil),            // 18: virga.meta.Extent
-	(*Abort)(nil),             // 19: virga.meta.Abort
+	(*AccessQuery)(nil),       // 9: virga.meta.AccessQuery
+	(*TransactionsQuery)(nil), // 10: virga.meta.TransactionsQuery
+	(*Producer)(nil),          // 11: virga.meta.Producer
+	(*AccessPage)(nil),        // 12: virga.meta.AccessPage
+	(*TransactionPage)(nil),   // 13: virga.meta.TransactionPage
+	(*Cluster)(nil),           // 14: virga.meta.Cluster
+	(*Properties)(nil),        // 15: virga.meta.Properties
+	(*Lease)(nil),             // 16: virga.meta.Lease
+	(*Topic)(nil),             // 17: virga.meta.Topic
+	(*PartitionID)(nil),       // 18: virga.meta.PartitionID
+	(*Bounds)(nil),            // 19: virga.meta.Bounds
+	(*Extent)(nil),            // 20: virga.meta.Extent
+	(*Abort)(nil),             // 21: virga.meta.Abort
 }
 var file_internal_metapb_query_proto_depIdxs = []int32{
 	2,  // 0: virga.meta.Query.catalog:type_name -> virga.meta.CatalogQuery
 	4,  // 1: virga.meta.Query.locate:type_name -> virga.meta.LocateQuery
 	8,  // 2: virga.meta.Query.producers:type_name -> virga.meta.ProducersQuery
-	9,  // 3: virga.meta.Query.transactions:type_name -> virga.meta.TransactionsQuery
-	3,  // 4: virga.meta.Answer.catalog:type_name -> virga.meta.Catalog
-	7,  // 5: virga.meta.Answer.locations:type_name -> virga.meta.Location
-	10, // 6: virga.meta.Answer.producers:type_name -> virga.meta.Producer
-	11, // 7: virga.meta.Answer.transactions:type_name -> virga.meta.TransactionPage
-	12, // 8: virga.meta.Catalog.cluster:type_name -> virga.meta.Cluster
-	13, // 9: virga.meta.Catalog.properties:type_name -> virga.meta.Properties
-	14, // 10: virga.meta.Catalog.leases:type_name -> virga.meta.Lease
-	15, // 11: virga.meta.Catalog.topics:type_name -> virga.meta.Topic
-	2,  // 12: virga.meta.Catalog.rest:type_name -> virga.meta.CatalogQuery
-	6,  // 13: virga.meta.LocateQuery.cursors:type_name -> virga.meta.Cursor
-	5,  // 14: virga.meta.LocateQuery.feed:type_name -> virga.meta.FeedID
-	16, // 15: virga.meta.Cursor.id:type_name -> virga.meta.PartitionID
-	17, // 16: virga.meta.Location.bounds:type_name -> virga.meta.Bounds
-	18, // 17: virga.meta.Location.extents:type_name -> virga.meta.Extent
-	19, // 18: virga.meta.Location.aborts:type_name -> virga.meta.Abort
-	16, // 19: virga.meta.ProducersQuery.id:type_name -> virga.meta.PartitionID
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	9,  // 3: virga.meta.Query.access:type_name -> virga.meta.AccessQuery
+	10, // 4: virga.meta.Query.transactions:type_name -> virga.meta.TransactionsQuery
+	3,  // 5: virga.meta.Answer.catalog:type_name -> virga.meta.Catalog
+	7,  // 6: virga.meta.Answer.locations:type_name -> virga.meta.Location
+	11, // 7: virga.meta.Answer.producers:type_name -> virga.meta.Producer
+	12, // 8: virga.meta.Answer.access:type_name -> virga.meta.AccessPage
+	13, // 9: virga.meta.Answer.transactions:type_name -> virga.meta.TransactionPage
+	14, // 10: virga.meta.Catalog.cluster:type_name -> virga.meta.Cluster
+	15, // 11: virga.meta.Catalog.properties:type_name -> virga.meta.Properties
+	16, // 12: virga.meta.Catalog.leases:type_name -> virga.meta.Lease
+	17, // 13: virga.meta.Catalog.topics:type_name -> virga.meta.Topic
+	2,  // 14: virga.meta.Catalog.rest:type_name -> virga.meta.CatalogQuery
+	6,  // 15: virga.meta.LocateQuery.cursors:type_name -> virga.meta.Cursor
+	5,  // 16: virga.meta.LocateQuery.feed:type_name -> virga.meta.FeedID
+	18, // 17: virga.meta.Cursor.id:type_name -> virga.meta.PartitionID
+	19, // 18: virga.meta.Location.bounds:type_name -> virga.meta.Bounds
+	20, // 19: virga.meta.Location.extents:type_name -> virga.meta.Extent
+	21, // 20: virga.meta.Location.aborts:type_name -> virga.meta.Abort
+	18, // 21: virga.meta.ProducersQuery.id:type_name -> virga.meta.PartitionID
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_internal_metapb_query_proto_init() }
@@ -834,6 +864,7 @@ func file_internal_metapb_query_proto_init() {
 	if File_internal_metapb_query_proto != nil {
 		return
 	}
+	file_internal_metapb_access_proto_init()
 	file_internal_metapb_command_proto_init()
 	file_internal_metapb_rows_proto_init()
 	file_internal_metapb_transaction_proto_init()
@@ -841,6 +872,7 @@ func file_internal_metapb_query_proto_init() {
 		(*Query_Catalog)(nil),
 		(*Query_Locate)(nil),
 		(*Query_Producers)(nil),
+		(*Query_Access)(nil),
 		(*Query_Transactions)(nil),
 	}
 	file_internal_metapb_query_proto_msgTypes[6].OneofWrappers = []any{}

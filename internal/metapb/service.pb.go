@@ -558,7 +558,7 @@ func (x *News) GetLoads() map[uint64]*Load {
 type Changes struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Partitions []*PartitionChange     `protobuf:"bytes,1,rep,name=partitions,proto3" json:"partitions,omitempty"`
-	// A topic, a property or a lease changed.
+	// A topic, a property, a lease or the access state changed.
 	Catalog       bool     `protobuf:"varint,2,opt,name=catalog,proto3" json:"catalog,omitempty"`
 	DeletedTopics [][]byte `protobuf:"bytes,3,rep,name=deleted_topics,json=deletedTopics,proto3" json:"deleted_topics,omitempty"`
 	unknownFields protoimpl.UnknownFields

@@ -103,6 +103,8 @@ func (a *applier) run(c *metapb.Command) {
 		refusal = a.trim(body.Trim)
 	case *metapb.Command_SetProperties:
 		refusal = a.setProperties(body.SetProperties)
+	case *metapb.Command_ChangeAccess:
+		refusal = a.changeAccess(body.ChangeAccess)
 	case *metapb.Command_ReserveProducers:
 		a.reserveProducers(body.ReserveProducers)
 	case *metapb.Command_InitTransactions:

@@ -15,6 +15,7 @@ import (
 //
 //	1 c                                 Clock
 //	1 u                                 Custody
+//	a …                                 users, ACLs and quotas: see access.go
 //	c                                   Cluster
 //	f                                   Properties
 //	t name                              topic id

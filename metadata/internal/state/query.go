@@ -55,6 +55,8 @@ func Answer(store kv.Reader, q *metapb.Query) (*metapb.Answer, error) {
 			answer.Producers = append(answer.Producers, producer)
 			return len(answer.Producers) < ProducerPage
 		})
+	case *metapb.Query_Access:
+		answer.Access = r.access(body.Access)
 	case *metapb.Query_Transactions:
 		answer.Transactions = r.transactions(body.Transactions)
 	default:

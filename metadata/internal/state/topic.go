@@ -22,6 +22,9 @@ func (a *applier) createTopic(c *metapb.CreateTopic) error {
 	if err := a.countPartitions(topic.GetPartitions(), c.GetMaxPartitions()); err != nil {
 		return err
 	}
+	if err := a.grantPresets(c.GetAcls()); err != nil {
+		return err
+	}
 	a.tx.Set(nameKey(topic.GetName()), topic.GetId())
 	a.tx.Set(lookalikeKey(topic.GetName()), []byte(topic.GetName()))
 	a.putTopic(topic, c.GetValidateOnly())

@@ -1,0 +1,145 @@
+package state
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+
+	"google.golang.org/protobuf/proto"
+
+	"virga/internal/access"
+	"virga/internal/fault"
+	"virga/internal/metapb"
+)
+
+// The keys of the access state. Every gateway keeps a copy of all of it. The first
+// byte of an entry's hash is its shard, and the head holds each shard's revision,
+// so a copy catches up by reading only the shards that changed.
+//
+//	a h                       AccessHead
+//	a e hash-of-identity      AccessEntry
+
+const (
+	maxAccessEntryBytes = 4 << 10
+	// maxAccessBytes bounds the entries with their keys, and so each gateway's copy.
+	maxAccessBytes  = 16 << 20
+	accessPageBytes = 1 << 20
+	accessHashBytes = 20
+)
+
+func accessHeadKey() []byte              { return []byte("ah") }
+func accessShardPrefix(shard int) []byte { return []byte{'a', 'e', byte(shard)} }
+
+// accessKey hashes the fields that identify an entry, each after its length.
+func accessKey(e *metapb.AccessEntry) (key []byte, shard int) {
+	var identity []byte
+	number := func(n int32) { identity = binary.BigEndian.AppendUint32(identity, uint32(n)) }
+	text := func(s string) {
+		number(int32(len(s)))
+		identity = append(identity, s...)
+	}
+	switch body := e.GetBody().(type) {
+	case *metapb.AccessEntry_Credential:
+		text("credential")
+		text(body.Credential.GetUser())
+		number(body.Credential.GetMechanism())
+	case *metapb.AccessEntry_Acl:
+		text("acl")
+		number(body.Acl.GetResourceType())
+		number(body.Acl.GetPattern())
+		text(body.Acl.GetName())
+		text(body.Acl.GetPrincipal())
+		text(body.Acl.GetHost())
+		number(body.Acl.GetOperation())
+		number(body.Acl.GetPermission())
+	case *metapb.AccessEntry_Quota:
+		text("quota")
+		key := access.QuotaKeyOf(body.Quota)
+		for _, name := range []access.Name{key.User, key.ClientID} {
+			number(int32(name.Kind))
+			text(name.Text)
+		}
+		number(int32(key.Direction))
+	}
+	hash := sha256.Sum256(identity)
+	return append([]byte("ae"), hash[:accessHashBytes]...), int(hash[0])
+}
+
+func (r *rows) accessHead() *metapb.AccessHead {
+	head := getOrZero[metapb.AccessHead](r, accessHeadKey())
+	head.Revisions = allShards(head.GetRevisions())
+	return head
+}
+
+func allShards(revisions []uint64) []uint64 {
+	all := make([]uint64, access.Shards)
+	copy(all, revisions)
+	return all
+}
+
+func (a *applier) changeAccess(c *metapb.ChangeAccess) error {
+	head := a.accessHead()
+	before := head.GetBytes()
+	remove := func(key []byte, shard int) *metapb.AccessEntry {
+		head.Revisions[shard] = a.index
+		value, found := a.raw(key)
+		if found {
+			head.Bytes -= int64(len(key) + len(value))
+			a.tx.Delete(key)
+		}
+		return decode[metapb.AccessEntry](&a.rows, key, value)
+	}
+	for _, e := range c.GetRemove() {
+		remove(accessKey(e))
+	}
+	for _, e := range c.GetPut() {
+		if e.GetBody() == nil || proto.Size(e) > maxAccessEntryBytes {
+			return fault.InvalidRequest.Errorf("a credential, ACL or quota must take 1 to %d bytes", maxAccessEntryBytes)
+		}
+		key, shard := accessKey(e)
+		old := remove(key, shard).GetCredential()
+		if credential := e.GetCredential(); credential != nil {
+			if credential.Since = a.index; old != nil {
+				credential.Since = old.GetSince()
+			}
+		}
+		head.Bytes += int64(len(key) + proto.Size(e))
+		a.put(key, e)
+	}
+	if head.GetBytes() > max(before, maxAccessBytes) {
+		return fault.PolicyViolation.Errorf("users, ACLs and quotas would take more than %d bytes; delete some", maxAccessBytes)
+	}
+	a.put(accessHeadKey(), head)
+	a.changes.Catalog = true
+	return nil
+}
+
+// grantPresets gives a new topic its ACLs.
+func (a *applier) grantPresets(acls []*metapb.Acl) error {
+	if len(acls) == 0 {
+		return nil
+	}
+	c := &metapb.ChangeAccess{}
+	for _, acl := range acls {
+		c.Put = append(c.Put, acl.Entry())
+	}
+	return a.changeAccess(c)
+}
+
+func (r *rows) access(q *metapb.AccessQuery) *metapb.AccessPage {
+	page, known, size := &metapb.AccessPage{}, allShards(q.GetRevisions()), 0
+	for number, revision := range r.accessHead().GetRevisions() {
+		if revision == known[number] {
+			continue
+		}
+		if page.More = size >= accessPageBytes; page.GetMore() {
+			break
+		}
+		shard := &metapb.AccessShard{Number: int32(number), Revision: revision}
+		scan(r, accessShardPrefix(number), accessShardPrefix(number), func(e *metapb.AccessEntry) bool {
+			shard.Entries = append(shard.Entries, e)
+			return true
+		})
+		page.Shards, size = append(page.Shards, shard), size+proto.Size(shard)
+	}
+	return page
+}
