@@ -28,6 +28,7 @@ type conn struct {
 	reader   *wire.Reader
 	listener *metapb.Listener
 	host     string
+	identity atomic.Pointer[identity]
 	opened   time.Time
 	// traffic counts the bytes in both directions since the last balancing.
 	traffic atomic.Int64
@@ -50,6 +51,7 @@ func newConn(g *Gateway, socket net.Conn, listener *metapb.Listener, session *me
 		opened: time.Now(), session: session, stream: g.options.Log.NewStream(session), pipeline: newPipeline(),
 	}
 	c.host, _, _ = net.SplitHostPort(socket.RemoteAddr().String())
+	c.identity.Store(&identity{user: anonymous, host: c.host})
 	c.ctx, c.drop = context.WithCancel(session.Context())
 	c.reading, c.stopReading = context.WithCancel(c.ctx)
 	return c

@@ -4,6 +4,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"virga/gateway/internal/audit"
 	"virga/internal/budget"
 	"virga/internal/ids"
 	"virga/internal/metapb"
@@ -33,12 +35,14 @@ const (
 type Listener struct {
 	net.Listener
 	Advertised *metapb.Listener
+	Auth       Auth
 }
 
 // Options configures a [Gateway].
 type Options struct {
 	Cluster   ids.Cluster
 	Listeners []Listener
+	Security  Security
 	Zone      string
 	Metadata  *metadata.Client
 	Log       *objectlog.Log
@@ -54,6 +58,7 @@ type Options struct {
 type Gateway struct {
 	options Options
 	metrics *metrics
+	audit   *audit.Log
 	racks   *racks
 	// slots holds a token for each connection.
 	slots chan struct{}
@@ -71,6 +76,7 @@ type Gateway struct {
 func Start(o Options) *Gateway {
 	g := &Gateway{
 		options: o, metrics: newMetrics(o.Registerer), racks: newRacks(),
+		audit: audit.New(cmp.Or(o.Security.Audit, o.Logger), o.Registerer),
 		slots: make(chan struct{}, maxConnections), conns: map[*conn]struct{}{},
 	}
 	g.serving, g.stopServing = context.WithCancel(context.Background())

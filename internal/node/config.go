@@ -38,6 +38,7 @@ type Config struct {
 	// FlushInterval is zero for a bucket whose requests cost nothing.
 	FlushInterval time.Duration
 	Listeners     []gateway.Listener
+	Security      gateway.Security
 
 	// MetadataDir holds the metadata, unless Store and RaftLog stand in for it.
 	MetadataDir string

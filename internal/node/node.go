@@ -185,7 +185,7 @@ func (n *Node) startGateway(ctx context.Context) error {
 		Buffers: n.memory.buffers, Replies: n.memory.replies, Logger: c.Logger, Registerer: c.Registerer,
 	})
 	n.gateway = gateway.Start(gateway.Options{
-		Cluster: n.cluster, Listeners: c.Listeners, Zone: c.Zone, Metadata: n.client, Log: n.log,
+		Cluster: n.cluster, Listeners: c.Listeners, Security: c.Security, Zone: c.Zone, Metadata: n.client, Log: n.log,
 		Requests: n.memory.requests, Replies: n.memory.replies, Logger: c.Logger, Registerer: c.Registerer,
 	})
 	self := &metapb.Gateway{Zone: c.Zone}

@@ -1,0 +1,83 @@
+// Package audit records who was refused, and who changed what.
+package audit
+
+import (
+	"context"
+	"log/slog"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/time/rate"
+)
+
+// Event is a kind of entry.
+type Event string
+
+// The kinds of entry.
+const (
+	LoginFailed  Event = "login_failed"
+	SessionEnded Event = "session_ended"
+	Denied       Event = "denied"
+	Changed      Event = "changed"
+)
+
+const (
+	// Anyone can cause a refusal, so each kind is written at a bounded rate. The
+	// next entry of the kind says how many were left out. No change is left out.
+	refusalsPerSecond = 50
+	refusalBurst      = 1000
+	// maxValueBytes cuts a value short, since most are the client's own text.
+	maxValueBytes = 512
+)
+
+// Log writes entries and counts them.
+type Log struct {
+	logger *slog.Logger
+	kinds  map[Event]*kind
+}
+
+type kind struct {
+	level   slog.Level
+	count   prometheus.Counter
+	limiter *rate.Limiter
+	leftOut atomic.Int64
+}
+
+// New returns a log that writes to logger.
+func New(logger *slog.Logger, r prometheus.Registerer) *Log {
+	counts := promauto.With(r).NewCounterVec(prometheus.CounterOpts{
+		Name: "virga_audit_events_total", Help: "Failed logins, ended sessions, denials and administrative changes.",
+	}, []string{"event"})
+	l := &Log{logger: logger, kinds: map[Event]*kind{}}
+	for _, event := range []Event{LoginFailed, SessionEnded, Denied, Changed} {
+		k := &kind{level: slog.LevelWarn, count: counts.WithLabelValues(string(event)), limiter: rate.NewLimiter(refusalsPerSecond, refusalBurst)}
+		if event == Changed {
+			k.level, k.limiter = slog.LevelInfo, rate.NewLimiter(rate.Inf, 0)
+		}
+		l.kinds[event] = k
+	}
+	return l
+}
+
+// Record writes an entry. The details are pairs of key and value.
+func (l *Log) Record(event Event, details ...string) {
+	k := l.kinds[event]
+	k.count.Inc()
+	if !k.limiter.Allow() {
+		k.leftOut.Add(1)
+		return
+	}
+	attrs := []slog.Attr{slog.String("event", string(event))}
+	for ; len(details) >= 2; details = details[2:] {
+		value := details[1]
+		if len(value) > maxValueBytes {
+			value = value[:maxValueBytes] + "..."
+		}
+		attrs = append(attrs, slog.String(details[0], value))
+	}
+	if n := k.leftOut.Swap(0); n > 0 {
+		attrs = append(attrs, slog.Int64("left_out", n))
+	}
+	l.logger.LogAttrs(context.Background(), k.level, "audit", attrs...)
+}
