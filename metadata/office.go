@@ -26,11 +26,12 @@ type office struct {
 	term      uint64
 	archivist *archivist
 	// ctx ends with the term.
-	ctx     context.Context
-	feeds   *feeds
-	host    *groupHost
-	groups  *group.Coordinator
-	planner *upkeep.Planner
+	ctx      context.Context
+	feeds    *feeds
+	host     *groupHost
+	groups   *group.Coordinator
+	planner  *upkeep.Planner
+	rollCall rollCall
 }
 
 // takeOffice starts the leader's duties, and returns what ends them.
@@ -49,6 +50,7 @@ func (s *Server) takeOffice(a *archivist) (leave func()) {
 
 	var duties sync.WaitGroup
 	duties.Go(o.expireLeases)
+	duties.Go(o.watchDisks)
 	duties.Go(func() { o.planner.Run(ctx) })
 	duties.Go(o.watchTransactions)
 	duties.Go(func() {

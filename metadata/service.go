@@ -57,6 +57,8 @@ func (o *office) serve(ctx context.Context, request *metapb.Request, reply *meta
 		reply.Response, err = o.coordinate(ctx, body.Forward)
 	case *metapb.Request_Job:
 		reply.Job, err = o.planner.Serve(ctx, body.Job)
+	case *metapb.Request_ReportDisk:
+		err = o.hearDisk(ctx, body.ReportDisk)
 	case *metapb.Request_ListMembers:
 		reply.Members, err = o.members(ctx)
 	case *metapb.Request_RemoveMember:

@@ -103,5 +103,5 @@ func (c *topicCache) lookup(s Selection) *metapb.Catalog {
 }
 
 func withTopics(c *metapb.Catalog, topics []*metapb.Topic) *metapb.Catalog {
-	return &metapb.Catalog{ClusterId: c.GetClusterId(), Cluster: c.GetCluster(), Properties: c.GetProperties(), Leases: c.GetLeases(), Topics: topics}
+	return &metapb.Catalog{ClusterId: c.GetClusterId(), Cluster: c.GetCluster(), Properties: c.GetProperties(), Leases: c.GetLeases(), Disks: c.GetDisks(), Topics: topics}
 }

@@ -57,3 +57,8 @@ func ParseSegmentKey(key string) (s Segment, ok bool) {
 	_, err := fmt.Sscanf(key, SegmentPrefix+"%02x/g%d-e%d-l%d-s%d", &spread, &s.Generation, &s.Epoch, &s.Lease, &s.Serial)
 	return s, err == nil && s.Key() == key
 }
+
+// Disk identifies a storage node's disk. An empty one draws a random id.
+type Disk uint64
+
+func (d Disk) String() string { return fmt.Sprintf("%016x", uint64(d)) }

@@ -404,6 +404,7 @@ type Chore struct {
 	//	*Chore_SetEpoch
 	//	*Chore_Condemn
 	//	*Chore_ForgetFreed
+	//	*Chore_SetPlaces
 	Body          isChore_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -518,6 +519,15 @@ func (x *Chore) GetForgetFreed() *ForgetFreed {
 	return nil
 }
 
+func (x *Chore) GetSetPlaces() *SetPlaces {
+	if x != nil {
+		if x, ok := x.Body.(*Chore_SetPlaces); ok {
+			return x.SetPlaces
+		}
+	}
+	return nil
+}
+
 type isChore_Body interface {
 	isChore_Body()
 }
@@ -554,6 +564,10 @@ type Chore_ForgetFreed struct {
 	ForgetFreed *ForgetFreed `protobuf:"bytes,8,opt,name=forget_freed,json=forgetFreed,proto3,oneof"`
 }
 
+type Chore_SetPlaces struct {
+	SetPlaces *SetPlaces `protobuf:"bytes,20,opt,name=set_places,json=setPlaces,proto3,oneof"`
+}
+
 func (*Chore_Swap) isChore_Body() {}
 
 func (*Chore_Expire) isChore_Body() {}
@@ -569,6 +583,8 @@ func (*Chore_SetEpoch) isChore_Body() {}
 func (*Chore_Condemn) isChore_Body() {}
 
 func (*Chore_ForgetFreed) isChore_Body() {}
+
+func (*Chore_SetPlaces) isChore_Body() {}
 
 // Swap points ranges at a merged segment. A segment may take several swaps.
 type Swap struct {
@@ -639,6 +655,7 @@ type NewSegment struct {
 	Level         uint32                 `protobuf:"varint,2,opt,name=level,proto3" json:"level,omitempty"`
 	Contents      *Contents              `protobuf:"bytes,3,opt,name=contents,proto3" json:"contents,omitempty"`
 	NewestMs      int64                  `protobuf:"varint,4,opt,name=newest_ms,json=newestMs,proto3" json:"newest_ms,omitempty"`
+	Places        *Places                `protobuf:"bytes,5,opt,name=places,proto3" json:"places,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -699,6 +716,13 @@ func (x *NewSegment) GetNewestMs() int64 {
 		return x.NewestMs
 	}
 	return 0
+}
+
+func (x *NewSegment) GetPlaces() *Places {
+	if x != nil {
+		return x.Places
+	}
+	return nil
 }
 
 type Replacement struct {
@@ -1459,7 +1483,7 @@ var File_internal_metapb_chore_proto protoreflect.FileDescriptor
 const file_internal_metapb_chore_proto_rawDesc = "" +
 	"\n" +
 	"\x1binternal/metapb/chore.proto\x12\n" +
-	"virga.meta\x1a\x1ainternal/metapb/rows.proto\"\xbe\x01\n" +
+	"virga.meta\x1a\x1ainternal/metapb/disk.proto\x1a\x1ainternal/metapb/rows.proto\"\xbe\x01\n" +
 	"\bContents\x12\x18\n" +
 	"\asegment\x18\x01 \x01(\fR\asegment\x12!\n" +
 	"\fcommitted_ms\x18\x02 \x01(\x03R\vcommittedMs\x12\x14\n" +
@@ -1489,7 +1513,7 @@ const file_internal_metapb_chore_proto_rawDesc = "" +
 	"cleanBytes\x12\x1d\n" +
 	"\n" +
 	"horizon_ms\x18\x03 \x01(\x03R\thorizonMs\x12\x12\n" +
-	"\x04pass\x18\x04 \x01(\x06R\x04pass\"\xd2\x03\n" +
+	"\x04pass\x18\x04 \x01(\x06R\x04pass\"\x8a\x04\n" +
 	"\x05Chore\x12&\n" +
 	"\x04swap\x18\x01 \x01(\v2\x10.virga.meta.SwapH\x00R\x04swap\x12,\n" +
 	"\x06expire\x18\x02 \x01(\v2\x12.virga.meta.ExpireH\x00R\x06expire\x12H\n" +
@@ -1499,18 +1523,21 @@ const file_internal_metapb_chore_proto_rawDesc = "" +
 	"\x0eundelete_topic\x18\x05 \x01(\v2\x19.virga.meta.UndeleteTopicH\x00R\rundeleteTopic\x123\n" +
 	"\tset_epoch\x18\x06 \x01(\v2\x14.virga.meta.SetEpochH\x00R\bsetEpoch\x12/\n" +
 	"\acondemn\x18\a \x01(\v2\x13.virga.meta.CondemnH\x00R\acondemn\x12<\n" +
-	"\fforget_freed\x18\b \x01(\v2\x17.virga.meta.ForgetFreedH\x00R\vforgetFreedB\x06\n" +
+	"\fforget_freed\x18\b \x01(\v2\x17.virga.meta.ForgetFreedH\x00R\vforgetFreed\x126\n" +
+	"\n" +
+	"set_places\x18\x14 \x01(\v2\x15.virga.meta.SetPlacesH\x00R\tsetPlacesB\x06\n" +
 	"\x04body\"\x87\x01\n" +
 	"\x04Swap\x12\x18\n" +
 	"\asegment\x18\x01 \x01(\fR\asegment\x12(\n" +
 	"\x03new\x18\x02 \x01(\v2\x16.virga.meta.NewSegmentR\x03new\x12;\n" +
-	"\freplacements\x18\x03 \x03(\v2\x17.virga.meta.ReplacementR\freplacements\"\x87\x01\n" +
+	"\freplacements\x18\x03 \x03(\v2\x17.virga.meta.ReplacementR\freplacements\"\xb3\x01\n" +
 	"\n" +
 	"NewSegment\x12\x14\n" +
 	"\x05bytes\x18\x01 \x01(\x03R\x05bytes\x12\x14\n" +
 	"\x05level\x18\x02 \x01(\rR\x05level\x120\n" +
 	"\bcontents\x18\x03 \x01(\v2\x14.virga.meta.ContentsR\bcontents\x12\x1b\n" +
-	"\tnewest_ms\x18\x04 \x01(\x03R\bnewestMs\"\xd5\x01\n" +
+	"\tnewest_ms\x18\x04 \x01(\x03R\bnewestMs\x12*\n" +
+	"\x06places\x18\x05 \x01(\v2\x12.virga.meta.PlacesR\x06places\"\xd5\x01\n" +
 	"\vReplacement\x12'\n" +
 	"\x05range\x18\x01 \x01(\v2\x11.virga.meta.RangeR\x05range\x12\x19\n" +
 	"\bold_ends\x18\x02 \x03(\x03R\aoldEnds\x12\x1f\n" +
@@ -1601,7 +1628,9 @@ var file_internal_metapb_chore_proto_goTypes = []any{
 	(*Condemn)(nil),         // 18: virga.meta.Condemn
 	(*Object)(nil),          // 19: virga.meta.Object
 	(*ForgetFreed)(nil),     // 20: virga.meta.ForgetFreed
-	(*Extent)(nil),          // 21: virga.meta.Extent
+	(*SetPlaces)(nil),       // 21: virga.meta.SetPlaces
+	(*Places)(nil),          // 22: virga.meta.Places
+	(*Extent)(nil),          // 23: virga.meta.Extent
 }
 var file_internal_metapb_chore_proto_depIdxs = []int32{
 	1,  // 0: virga.meta.Contents.topics:type_name -> virga.meta.TopicRanges
@@ -1613,24 +1642,26 @@ var file_internal_metapb_chore_proto_depIdxs = []int32{
 	17, // 6: virga.meta.Chore.set_epoch:type_name -> virga.meta.SetEpoch
 	18, // 7: virga.meta.Chore.condemn:type_name -> virga.meta.Condemn
 	20, // 8: virga.meta.Chore.forget_freed:type_name -> virga.meta.ForgetFreed
-	7,  // 9: virga.meta.Swap.new:type_name -> virga.meta.NewSegment
-	8,  // 10: virga.meta.Swap.replacements:type_name -> virga.meta.Replacement
-	0,  // 11: virga.meta.NewSegment.contents:type_name -> virga.meta.Contents
-	2,  // 12: virga.meta.Replacement.range:type_name -> virga.meta.Range
-	21, // 13: virga.meta.Replacement.extents:type_name -> virga.meta.Extent
-	9,  // 14: virga.meta.Replacement.compacted:type_name -> virga.meta.Compacted
-	4,  // 15: virga.meta.Compacted.progress:type_name -> virga.meta.Compaction
-	10, // 16: virga.meta.Compacted.revisions:type_name -> virga.meta.Revisions
-	12, // 17: virga.meta.Expire.partitions:type_name -> virga.meta.Expiry
-	2,  // 18: virga.meta.Expiry.range:type_name -> virga.meta.Range
-	10, // 19: virga.meta.Expiry.revisions:type_name -> virga.meta.Revisions
-	14, // 20: virga.meta.ForgetProducers.partitions:type_name -> virga.meta.IdleProducers
-	19, // 21: virga.meta.Condemn.objects:type_name -> virga.meta.Object
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	21, // 9: virga.meta.Chore.set_places:type_name -> virga.meta.SetPlaces
+	7,  // 10: virga.meta.Swap.new:type_name -> virga.meta.NewSegment
+	8,  // 11: virga.meta.Swap.replacements:type_name -> virga.meta.Replacement
+	0,  // 12: virga.meta.NewSegment.contents:type_name -> virga.meta.Contents
+	22, // 13: virga.meta.NewSegment.places:type_name -> virga.meta.Places
+	2,  // 14: virga.meta.Replacement.range:type_name -> virga.meta.Range
+	23, // 15: virga.meta.Replacement.extents:type_name -> virga.meta.Extent
+	9,  // 16: virga.meta.Replacement.compacted:type_name -> virga.meta.Compacted
+	4,  // 17: virga.meta.Compacted.progress:type_name -> virga.meta.Compaction
+	10, // 18: virga.meta.Compacted.revisions:type_name -> virga.meta.Revisions
+	12, // 19: virga.meta.Expire.partitions:type_name -> virga.meta.Expiry
+	2,  // 20: virga.meta.Expiry.range:type_name -> virga.meta.Range
+	10, // 21: virga.meta.Expiry.revisions:type_name -> virga.meta.Revisions
+	14, // 22: virga.meta.ForgetProducers.partitions:type_name -> virga.meta.IdleProducers
+	19, // 23: virga.meta.Condemn.objects:type_name -> virga.meta.Object
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_internal_metapb_chore_proto_init() }
@@ -1638,6 +1669,7 @@ func file_internal_metapb_chore_proto_init() {
 	if File_internal_metapb_chore_proto != nil {
 		return
 	}
+	file_internal_metapb_disk_proto_init()
 	file_internal_metapb_rows_proto_init()
 	file_internal_metapb_chore_proto_msgTypes[5].OneofWrappers = []any{
 		(*Chore_Swap)(nil),
@@ -1648,6 +1680,7 @@ func file_internal_metapb_chore_proto_init() {
 		(*Chore_SetEpoch)(nil),
 		(*Chore_Condemn)(nil),
 		(*Chore_ForgetFreed)(nil),
+		(*Chore_SetPlaces)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -54,6 +54,7 @@ type Command struct {
 	//	*Command_TimeOutTransaction
 	//	*Command_ForgetTransactions
 	//	*Command_Archive
+	//	*Command_Disk
 	Body          isCommand_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -304,6 +305,15 @@ func (x *Command) GetArchive() *ArchiveStep {
 	return nil
 }
 
+func (x *Command) GetDisk() *DiskChange {
+	if x != nil {
+		if x, ok := x.Body.(*Command_Disk); ok {
+			return x.Disk
+		}
+	}
+	return nil
+}
+
 type isCommand_Body interface {
 	isCommand_Body()
 }
@@ -388,6 +398,10 @@ type Command_Archive struct {
 	Archive *ArchiveStep `protobuf:"bytes,50,opt,name=archive,proto3,oneof"`
 }
 
+type Command_Disk struct {
+	Disk *DiskChange `protobuf:"bytes,70,opt,name=disk,proto3,oneof"`
+}
+
 func (*Command_Commit) isCommand_Body() {}
 
 func (*Command_OpenLease) isCommand_Body() {}
@@ -427,6 +441,8 @@ func (*Command_TimeOutTransaction) isCommand_Body() {}
 func (*Command_ForgetTransactions) isCommand_Body() {}
 
 func (*Command_Archive) isCommand_Body() {}
+
+func (*Command_Disk) isCommand_Body() {}
 
 type Turn struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -718,7 +734,8 @@ type Commit struct {
 	// Each partition at most once.
 	Partitions []*CommitPartition `protobuf:"bytes,3,rep,name=partitions,proto3" json:"partitions,omitempty"`
 	// A producer that has been silent for longer counts as unknown.
-	ProducerExpiryMs int64 `protobuf:"varint,4,opt,name=producer_expiry_ms,json=producerExpiryMs,proto3" json:"producer_expiry_ms,omitempty"`
+	ProducerExpiryMs int64   `protobuf:"varint,4,opt,name=producer_expiry_ms,json=producerExpiryMs,proto3" json:"producer_expiry_ms,omitempty"`
+	Places           *Places `protobuf:"bytes,5,opt,name=places,proto3" json:"places,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
 }
@@ -779,6 +796,13 @@ func (x *Commit) GetProducerExpiryMs() int64 {
 		return x.ProducerExpiryMs
 	}
 	return 0
+}
+
+func (x *Commit) GetPlaces() *Places {
+	if x != nil {
+		return x.Places
+	}
+	return nil
 }
 
 type CommitPartition struct {
@@ -1513,8 +1537,7 @@ var File_internal_metapb_command_proto protoreflect.FileDescriptor
 const file_internal_metapb_command_proto_rawDesc = "" +
 	"\n" +
 	"\x1dinternal/metapb/command.proto\x12\n" +
-	"virga.meta\x1a\x1cinternal/metapb/access.proto\x1a\x1dinternal/metapb/archive.proto\x1a\x1binternal/metapb/chore.proto\x1a\x1binternal/metapb/group.proto\x1a\x1ainternal/metapb/rows.proto\x1a!internal/metapb/transaction.proto\"\xf0\n" +
-	"\n" +
+	"virga.meta\x1a\x1cinternal/metapb/access.proto\x1a\x1dinternal/metapb/archive.proto\x1a\x1binternal/metapb/chore.proto\x1a\x1ainternal/metapb/disk.proto\x1a\x1binternal/metapb/group.proto\x1a\x1ainternal/metapb/rows.proto\x1a!internal/metapb/transaction.proto\"\x9e\v\n" +
 	"\aCommand\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x15\n" +
 	"\x06now_ms\x18\x02 \x01(\x03R\x05nowMs\x12$\n" +
@@ -1542,7 +1565,8 @@ const file_internal_metapb_command_proto_rawDesc = "" +
 	"\x0fend_transaction\x18+ \x01(\v2\x1a.virga.meta.EndTransactionH\x00R\x0eendTransaction\x12R\n" +
 	"\x14time_out_transaction\x18, \x01(\v2\x1e.virga.meta.TimeOutTransactionH\x00R\x12timeOutTransaction\x12Q\n" +
 	"\x13forget_transactions\x18- \x01(\v2\x1e.virga.meta.ForgetTransactionsH\x00R\x12forgetTransactions\x123\n" +
-	"\aarchive\x182 \x01(\v2\x17.virga.meta.ArchiveStepH\x00R\aarchiveB\x06\n" +
+	"\aarchive\x182 \x01(\v2\x17.virga.meta.ArchiveStepH\x00R\aarchive\x12,\n" +
+	"\x04disk\x18F \x01(\v2\x16.virga.meta.DiskChangeH\x00R\x04diskB\x06\n" +
 	"\x04body\"f\n" +
 	"\x04Turn\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\x04R\x05lease\x12\x12\n" +
@@ -1563,14 +1587,15 @@ const file_internal_metapb_command_proto_rawDesc = "" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"9\n" +
 	"\vPartitionID\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\fR\x05topic\x12\x14\n" +
-	"\x05index\x18\x02 \x01(\x05R\x05index\"\xb2\x01\n" +
+	"\x05index\x18\x02 \x01(\x05R\x05index\"\xde\x01\n" +
 	"\x06Commit\x12\x18\n" +
 	"\asegment\x18\x01 \x01(\fR\asegment\x12#\n" +
 	"\rsegment_bytes\x18\x02 \x01(\x03R\fsegmentBytes\x12;\n" +
 	"\n" +
 	"partitions\x18\x03 \x03(\v2\x1b.virga.meta.CommitPartitionR\n" +
 	"partitions\x12,\n" +
-	"\x12producer_expiry_ms\x18\x04 \x01(\x03R\x10producerExpiryMs\"\x98\x01\n" +
+	"\x12producer_expiry_ms\x18\x04 \x01(\x03R\x10producerExpiryMs\x12*\n" +
+	"\x06places\x18\x05 \x01(\v2\x12.virga.meta.PlacesR\x06places\"\x98\x01\n" +
 	"\x0fCommitPartition\x12'\n" +
 	"\x02id\x18\x01 \x01(\v2\x17.virga.meta.PartitionIDR\x02id\x12)\n" +
 	"\x06blocks\x18\x02 \x03(\v2\x11.virga.meta.BlockR\x06blocks\x121\n" +
@@ -1665,13 +1690,15 @@ var file_internal_metapb_command_proto_goTypes = []any{
 	(*TimeOutTransaction)(nil), // 25: virga.meta.TimeOutTransaction
 	(*ForgetTransactions)(nil), // 26: virga.meta.ForgetTransactions
 	(*ArchiveStep)(nil),        // 27: virga.meta.ArchiveStep
-	(*Cluster)(nil),            // 28: virga.meta.Cluster
-	(*TransactionResult)(nil),  // 29: virga.meta.TransactionResult
-	(*Block)(nil),              // 30: virga.meta.Block
-	(*Gateway)(nil),            // 31: virga.meta.Gateway
-	(*Topic)(nil),              // 32: virga.meta.Topic
-	(*Acl)(nil),                // 33: virga.meta.Acl
-	(*Properties)(nil),         // 34: virga.meta.Properties
+	(*DiskChange)(nil),         // 28: virga.meta.DiskChange
+	(*Cluster)(nil),            // 29: virga.meta.Cluster
+	(*TransactionResult)(nil),  // 30: virga.meta.TransactionResult
+	(*Places)(nil),             // 31: virga.meta.Places
+	(*Block)(nil),              // 32: virga.meta.Block
+	(*Gateway)(nil),            // 33: virga.meta.Gateway
+	(*Topic)(nil),              // 34: virga.meta.Topic
+	(*Acl)(nil),                // 35: virga.meta.Acl
+	(*Properties)(nil),         // 36: virga.meta.Properties
 }
 var file_internal_metapb_command_proto_depIdxs = []int32{
 	1,  // 0: virga.meta.Command.turn:type_name -> virga.meta.Turn
@@ -1695,25 +1722,27 @@ var file_internal_metapb_command_proto_depIdxs = []int32{
 	25, // 18: virga.meta.Command.time_out_transaction:type_name -> virga.meta.TimeOutTransaction
 	26, // 19: virga.meta.Command.forget_transactions:type_name -> virga.meta.ForgetTransactions
 	27, // 20: virga.meta.Command.archive:type_name -> virga.meta.ArchiveStep
-	3,  // 21: virga.meta.Result.fault:type_name -> virga.meta.Fault
-	8,  // 22: virga.meta.Result.verdicts:type_name -> virga.meta.Verdict
-	28, // 23: virga.meta.Result.cluster:type_name -> virga.meta.Cluster
-	29, // 24: virga.meta.Result.transaction:type_name -> virga.meta.TransactionResult
-	6,  // 25: virga.meta.Commit.partitions:type_name -> virga.meta.CommitPartition
-	4,  // 26: virga.meta.CommitPartition.id:type_name -> virga.meta.PartitionID
-	30, // 27: virga.meta.CommitPartition.blocks:type_name -> virga.meta.Block
-	7,  // 28: virga.meta.CommitPartition.batches:type_name -> virga.meta.CommitBatch
-	31, // 29: virga.meta.OpenLease.gateway:type_name -> virga.meta.Gateway
-	32, // 30: virga.meta.CreateTopic.topic:type_name -> virga.meta.Topic
-	33, // 31: virga.meta.CreateTopic.acls:type_name -> virga.meta.Acl
-	32, // 32: virga.meta.UpdateTopic.topic:type_name -> virga.meta.Topic
-	4,  // 33: virga.meta.Trim.id:type_name -> virga.meta.PartitionID
-	34, // 34: virga.meta.SetProperties.properties:type_name -> virga.meta.Properties
-	35, // [35:35] is the sub-list for method output_type
-	35, // [35:35] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	28, // 21: virga.meta.Command.disk:type_name -> virga.meta.DiskChange
+	3,  // 22: virga.meta.Result.fault:type_name -> virga.meta.Fault
+	8,  // 23: virga.meta.Result.verdicts:type_name -> virga.meta.Verdict
+	29, // 24: virga.meta.Result.cluster:type_name -> virga.meta.Cluster
+	30, // 25: virga.meta.Result.transaction:type_name -> virga.meta.TransactionResult
+	6,  // 26: virga.meta.Commit.partitions:type_name -> virga.meta.CommitPartition
+	31, // 27: virga.meta.Commit.places:type_name -> virga.meta.Places
+	4,  // 28: virga.meta.CommitPartition.id:type_name -> virga.meta.PartitionID
+	32, // 29: virga.meta.CommitPartition.blocks:type_name -> virga.meta.Block
+	7,  // 30: virga.meta.CommitPartition.batches:type_name -> virga.meta.CommitBatch
+	33, // 31: virga.meta.OpenLease.gateway:type_name -> virga.meta.Gateway
+	34, // 32: virga.meta.CreateTopic.topic:type_name -> virga.meta.Topic
+	35, // 33: virga.meta.CreateTopic.acls:type_name -> virga.meta.Acl
+	34, // 34: virga.meta.UpdateTopic.topic:type_name -> virga.meta.Topic
+	4,  // 35: virga.meta.Trim.id:type_name -> virga.meta.PartitionID
+	36, // 36: virga.meta.SetProperties.properties:type_name -> virga.meta.Properties
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_internal_metapb_command_proto_init() }
@@ -1724,6 +1753,7 @@ func file_internal_metapb_command_proto_init() {
 	file_internal_metapb_access_proto_init()
 	file_internal_metapb_archive_proto_init()
 	file_internal_metapb_chore_proto_init()
+	file_internal_metapb_disk_proto_init()
 	file_internal_metapb_group_proto_init()
 	file_internal_metapb_rows_proto_init()
 	file_internal_metapb_transaction_proto_init()
@@ -1748,6 +1778,7 @@ func file_internal_metapb_command_proto_init() {
 		(*Command_TimeOutTransaction)(nil),
 		(*Command_ForgetTransactions)(nil),
 		(*Command_Archive)(nil),
+		(*Command_Disk)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

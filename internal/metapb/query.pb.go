@@ -32,6 +32,7 @@ type Query struct {
 	//	*Query_Producers
 	//	*Query_Access
 	//	*Query_Transactions
+	//	*Query_Segments
 	Body          isQuery_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -119,6 +120,15 @@ func (x *Query) GetTransactions() *TransactionsQuery {
 	return nil
 }
 
+func (x *Query) GetSegments() *SegmentsQuery {
+	if x != nil {
+		if x, ok := x.Body.(*Query_Segments); ok {
+			return x.Segments
+		}
+	}
+	return nil
+}
+
 type isQuery_Body interface {
 	isQuery_Body()
 }
@@ -143,6 +153,10 @@ type Query_Transactions struct {
 	Transactions *TransactionsQuery `protobuf:"bytes,40,opt,name=transactions,proto3,oneof"`
 }
 
+type Query_Segments struct {
+	Segments *SegmentsQuery `protobuf:"bytes,70,opt,name=segments,proto3,oneof"`
+}
+
 func (*Query_Catalog) isQuery_Body() {}
 
 func (*Query_Locate) isQuery_Body() {}
@@ -153,6 +167,8 @@ func (*Query_Access) isQuery_Body() {}
 
 func (*Query_Transactions) isQuery_Body() {}
 
+func (*Query_Segments) isQuery_Body() {}
+
 type Answer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The applied index of the view that was read.
@@ -162,9 +178,11 @@ type Answer struct {
 	Locations []*Location `protobuf:"bytes,3,rep,name=locations,proto3" json:"locations,omitempty"`
 	Producers []*Producer `protobuf:"bytes,4,rep,name=producers,proto3" json:"producers,omitempty"`
 	// Whether the feed that the query named now follows its partitions.
-	Followed      bool             `protobuf:"varint,5,opt,name=followed,proto3" json:"followed,omitempty"`
-	Access        *AccessPage      `protobuf:"bytes,28,opt,name=access,proto3" json:"access,omitempty"`
-	Transactions  *TransactionPage `protobuf:"bytes,40,opt,name=transactions,proto3" json:"transactions,omitempty"`
+	Followed     bool             `protobuf:"varint,5,opt,name=followed,proto3" json:"followed,omitempty"`
+	Access       *AccessPage      `protobuf:"bytes,28,opt,name=access,proto3" json:"access,omitempty"`
+	Transactions *TransactionPage `protobuf:"bytes,40,opt,name=transactions,proto3" json:"transactions,omitempty"`
+	// One for each id. That of an unknown segment is empty.
+	Segments      []*Segment `protobuf:"bytes,70,rep,name=segments,proto3" json:"segments,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -244,6 +262,13 @@ func (x *Answer) GetAccess() *AccessPage {
 func (x *Answer) GetTransactions() *TransactionPage {
 	if x != nil {
 		return x.Transactions
+	}
+	return nil
+}
+
+func (x *Answer) GetSegments() []*Segment {
+	if x != nil {
+		return x.Segments
 	}
 	return nil
 }
@@ -328,6 +353,7 @@ type Catalog struct {
 	Topics []*Topic `protobuf:"bytes,5,rep,name=topics,proto3" json:"topics,omitempty"`
 	// Set if the page is full: the query for the remaining topics.
 	Rest          *CatalogQuery `protobuf:"bytes,6,opt,name=rest,proto3" json:"rest,omitempty"`
+	Disks         []*Disk       `protobuf:"bytes,70,rep,name=disks,proto3" json:"disks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -400,6 +426,13 @@ func (x *Catalog) GetTopics() []*Topic {
 func (x *Catalog) GetRest() *CatalogQuery {
 	if x != nil {
 		return x.Rest
+	}
+	return nil
+}
+
+func (x *Catalog) GetDisks() []*Disk {
+	if x != nil {
+		return x.Disks
 	}
 	return nil
 }
@@ -735,14 +768,15 @@ var File_internal_metapb_query_proto protoreflect.FileDescriptor
 const file_internal_metapb_query_proto_rawDesc = "" +
 	"\n" +
 	"\x1binternal/metapb/query.proto\x12\n" +
-	"virga.meta\x1a\x1cinternal/metapb/access.proto\x1a\x1dinternal/metapb/command.proto\x1a\x1ainternal/metapb/rows.proto\x1a!internal/metapb/transaction.proto\"\xac\x02\n" +
+	"virga.meta\x1a\x1cinternal/metapb/access.proto\x1a\x1dinternal/metapb/command.proto\x1a\x1ainternal/metapb/disk.proto\x1a\x1ainternal/metapb/rows.proto\x1a!internal/metapb/transaction.proto\"\xe5\x02\n" +
 	"\x05Query\x124\n" +
 	"\acatalog\x18\x01 \x01(\v2\x18.virga.meta.CatalogQueryH\x00R\acatalog\x121\n" +
 	"\x06locate\x18\x02 \x01(\v2\x17.virga.meta.LocateQueryH\x00R\x06locate\x12:\n" +
 	"\tproducers\x18\x03 \x01(\v2\x1a.virga.meta.ProducersQueryH\x00R\tproducers\x121\n" +
 	"\x06access\x18\x1c \x01(\v2\x17.virga.meta.AccessQueryH\x00R\x06access\x12C\n" +
-	"\ftransactions\x18( \x01(\v2\x1d.virga.meta.TransactionsQueryH\x00R\ftransactionsB\x06\n" +
-	"\x04body\"\xc2\x02\n" +
+	"\ftransactions\x18( \x01(\v2\x1d.virga.meta.TransactionsQueryH\x00R\ftransactions\x127\n" +
+	"\bsegments\x18F \x01(\v2\x19.virga.meta.SegmentsQueryH\x00R\bsegmentsB\x06\n" +
+	"\x04body\"\xf3\x02\n" +
 	"\x06Answer\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12-\n" +
 	"\acatalog\x18\x02 \x01(\v2\x13.virga.meta.CatalogR\acatalog\x122\n" +
@@ -750,12 +784,13 @@ const file_internal_metapb_query_proto_rawDesc = "" +
 	"\tproducers\x18\x04 \x03(\v2\x14.virga.meta.ProducerR\tproducers\x12\x1a\n" +
 	"\bfollowed\x18\x05 \x01(\bR\bfollowed\x12.\n" +
 	"\x06access\x18\x1c \x01(\v2\x16.virga.meta.AccessPageR\x06access\x12?\n" +
-	"\ftransactions\x18( \x01(\v2\x1b.virga.meta.TransactionPageR\ftransactions\"\\\n" +
+	"\ftransactions\x18( \x01(\v2\x1b.virga.meta.TransactionPageR\ftransactions\x12/\n" +
+	"\bsegments\x18F \x03(\v2\x13.virga.meta.SegmentR\bsegments\"\\\n" +
 	"\fCatalogQuery\x12\x14\n" +
 	"\x05names\x18\x01 \x03(\tR\x05names\x12\x10\n" +
 	"\x03ids\x18\x02 \x03(\fR\x03ids\x12\x10\n" +
 	"\x03all\x18\x03 \x01(\bR\x03all\x12\x12\n" +
-	"\x04from\x18\x04 \x01(\tR\x04from\"\x93\x02\n" +
+	"\x04from\x18\x04 \x01(\tR\x04from\"\xbb\x02\n" +
 	"\aCatalog\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\fR\tclusterId\x12-\n" +
@@ -765,7 +800,8 @@ const file_internal_metapb_query_proto_rawDesc = "" +
 	"properties\x12)\n" +
 	"\x06leases\x18\x04 \x03(\v2\x11.virga.meta.LeaseR\x06leases\x12)\n" +
 	"\x06topics\x18\x05 \x03(\v2\x11.virga.meta.TopicR\x06topics\x12,\n" +
-	"\x04rest\x18\x06 \x01(\v2\x18.virga.meta.CatalogQueryR\x04rest\"c\n" +
+	"\x04rest\x18\x06 \x01(\v2\x18.virga.meta.CatalogQueryR\x04rest\x12&\n" +
+	"\x05disks\x18F \x03(\v2\x10.virga.meta.DiskR\x05disks\"c\n" +
 	"\vLocateQuery\x12,\n" +
 	"\acursors\x18\x01 \x03(\v2\x12.virga.meta.CursorR\acursors\x12&\n" +
 	"\x04feed\x18\x02 \x01(\v2\x12.virga.meta.FeedIDR\x04feed\"J\n" +
@@ -817,17 +853,20 @@ var file_internal_metapb_query_proto_goTypes = []any{
 	(*ProducersQuery)(nil),    // 8: virga.meta.ProducersQuery
 	(*AccessQuery)(nil),       // 9: virga.meta.AccessQuery
 	(*TransactionsQuery)(nil), // 10: virga.meta.TransactionsQuery
-	(*Producer)(nil),          // 11: virga.meta.Producer
-	(*AccessPage)(nil),        // 12: virga.meta.AccessPage
-	(*TransactionPage)(nil),   // 13: virga.meta.TransactionPage
-	(*Cluster)(nil),           // 14: virga.meta.Cluster
-	(*Properties)(nil),        // 15: virga.meta.Properties
-	(*Lease)(nil),             // 16: virga.meta.Lease
-	(*Topic)(nil),             // 17: virga.meta.Topic
-	(*PartitionID)(nil),       // 18: virga.meta.PartitionID
-	(*Bounds)(nil),            // 19: virga.meta.Bounds
-	(*Extent)(nil),            // 20: virga.meta.Extent
-	(*Abort)(nil),             // 21: virga.meta.Abort
+	(*SegmentsQuery)(nil),     // 11: virga.meta.SegmentsQuery
+	(*Producer)(nil),          // 12: virga.meta.Producer
+	(*AccessPage)(nil),        // 13: virga.meta.AccessPage
+	(*TransactionPage)(nil),   // 14: virga.meta.TransactionPage
+	(*Segment)(nil),           // 15: virga.meta.Segment
+	(*Cluster)(nil),           // 16: virga.meta.Cluster
+	(*Properties)(nil),        // 17: virga.meta.Properties
+	(*Lease)(nil),             // 18: virga.meta.Lease
+	(*Topic)(nil),             // 19: virga.meta.Topic
+	(*Disk)(nil),              // 20: virga.meta.Disk
+	(*PartitionID)(nil),       // 21: virga.meta.PartitionID
+	(*Bounds)(nil),            // 22: virga.meta.Bounds
+	(*Extent)(nil),            // 23: virga.meta.Extent
+	(*Abort)(nil),             // 24: virga.meta.Abort
 }
 var file_internal_metapb_query_proto_depIdxs = []int32{
 	2,  // 0: virga.meta.Query.catalog:type_name -> virga.meta.CatalogQuery
@@ -835,28 +874,31 @@ var file_internal_metapb_query_proto_depIdxs = []int32{
 	8,  // 2: virga.meta.Query.producers:type_name -> virga.meta.ProducersQuery
 	9,  // 3: virga.meta.Query.access:type_name -> virga.meta.AccessQuery
 	10, // 4: virga.meta.Query.transactions:type_name -> virga.meta.TransactionsQuery
-	3,  // 5: virga.meta.Answer.catalog:type_name -> virga.meta.Catalog
-	7,  // 6: virga.meta.Answer.locations:type_name -> virga.meta.Location
-	11, // 7: virga.meta.Answer.producers:type_name -> virga.meta.Producer
-	12, // 8: virga.meta.Answer.access:type_name -> virga.meta.AccessPage
-	13, // 9: virga.meta.Answer.transactions:type_name -> virga.meta.TransactionPage
-	14, // 10: virga.meta.Catalog.cluster:type_name -> virga.meta.Cluster
-	15, // 11: virga.meta.Catalog.properties:type_name -> virga.meta.Properties
-	16, // 12: virga.meta.Catalog.leases:type_name -> virga.meta.Lease
-	17, // 13: virga.meta.Catalog.topics:type_name -> virga.meta.Topic
-	2,  // 14: virga.meta.Catalog.rest:type_name -> virga.meta.CatalogQuery
-	6,  // 15: virga.meta.LocateQuery.cursors:type_name -> virga.meta.Cursor
-	5,  // 16: virga.meta.LocateQuery.feed:type_name -> virga.meta.FeedID
-	18, // 17: virga.meta.Cursor.id:type_name -> virga.meta.PartitionID
-	19, // 18: virga.meta.Location.bounds:type_name -> virga.meta.Bounds
-	20, // 19: virga.meta.Location.extents:type_name -> virga.meta.Extent
-	21, // 20: virga.meta.Location.aborts:type_name -> virga.meta.Abort
-	18, // 21: virga.meta.ProducersQuery.id:type_name -> virga.meta.PartitionID
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	11, // 5: virga.meta.Query.segments:type_name -> virga.meta.SegmentsQuery
+	3,  // 6: virga.meta.Answer.catalog:type_name -> virga.meta.Catalog
+	7,  // 7: virga.meta.Answer.locations:type_name -> virga.meta.Location
+	12, // 8: virga.meta.Answer.producers:type_name -> virga.meta.Producer
+	13, // 9: virga.meta.Answer.access:type_name -> virga.meta.AccessPage
+	14, // 10: virga.meta.Answer.transactions:type_name -> virga.meta.TransactionPage
+	15, // 11: virga.meta.Answer.segments:type_name -> virga.meta.Segment
+	16, // 12: virga.meta.Catalog.cluster:type_name -> virga.meta.Cluster
+	17, // 13: virga.meta.Catalog.properties:type_name -> virga.meta.Properties
+	18, // 14: virga.meta.Catalog.leases:type_name -> virga.meta.Lease
+	19, // 15: virga.meta.Catalog.topics:type_name -> virga.meta.Topic
+	2,  // 16: virga.meta.Catalog.rest:type_name -> virga.meta.CatalogQuery
+	20, // 17: virga.meta.Catalog.disks:type_name -> virga.meta.Disk
+	6,  // 18: virga.meta.LocateQuery.cursors:type_name -> virga.meta.Cursor
+	5,  // 19: virga.meta.LocateQuery.feed:type_name -> virga.meta.FeedID
+	21, // 20: virga.meta.Cursor.id:type_name -> virga.meta.PartitionID
+	22, // 21: virga.meta.Location.bounds:type_name -> virga.meta.Bounds
+	23, // 22: virga.meta.Location.extents:type_name -> virga.meta.Extent
+	24, // 23: virga.meta.Location.aborts:type_name -> virga.meta.Abort
+	21, // 24: virga.meta.ProducersQuery.id:type_name -> virga.meta.PartitionID
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_internal_metapb_query_proto_init() }
@@ -866,6 +908,7 @@ func file_internal_metapb_query_proto_init() {
 	}
 	file_internal_metapb_access_proto_init()
 	file_internal_metapb_command_proto_init()
+	file_internal_metapb_disk_proto_init()
 	file_internal_metapb_rows_proto_init()
 	file_internal_metapb_transaction_proto_init()
 	file_internal_metapb_query_proto_msgTypes[0].OneofWrappers = []any{
@@ -874,6 +917,7 @@ func file_internal_metapb_query_proto_init() {
 		(*Query_Producers)(nil),
 		(*Query_Access)(nil),
 		(*Query_Transactions)(nil),
+		(*Query_Segments)(nil),
 	}
 	file_internal_metapb_query_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}

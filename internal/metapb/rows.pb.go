@@ -538,6 +538,8 @@ type Extent struct {
 	Spans       []*Span `protobuf:"bytes,7,rep,name=spans,proto3" json:"spans,omitempty"`
 	// When its last batch was committed, by the cluster's clock.
 	WrittenMs int64 `protobuf:"varint,8,opt,name=written_ms,json=writtenMs,proto3" json:"written_ms,omitempty"`
+	// Where the segment was when the row was written. Its own row says where it is.
+	Places *Places `protobuf:"bytes,9,opt,name=places,proto3" json:"places,omitempty"`
 	// If set, the extent has no segment, and one span of one offset with no block.
 	Marker        *Marker `protobuf:"bytes,15,opt,name=marker,proto3" json:"marker,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -628,6 +630,13 @@ func (x *Extent) GetWrittenMs() int64 {
 		return x.WrittenMs
 	}
 	return 0
+}
+
+func (x *Extent) GetPlaces() *Places {
+	if x != nil {
+		return x.Places
+	}
+	return nil
 }
 
 func (x *Extent) GetMarker() *Marker {
@@ -928,7 +937,8 @@ type Segment struct {
 	WastedMs int64 `protobuf:"varint,10,opt,name=wasted_ms,json=wastedMs,proto3" json:"wasted_ms,omitempty"`
 	// The index of the command that freed it, or zero. Nothing can refer to it
 	// again, and the row stays only until the object is deleted.
-	Freed         uint64 `protobuf:"varint,11,opt,name=freed,proto3" json:"freed,omitempty"`
+	Freed         uint64  `protobuf:"varint,11,opt,name=freed,proto3" json:"freed,omitempty"`
+	Places        *Places `protobuf:"bytes,20,opt,name=places,proto3" json:"places,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1038,6 +1048,13 @@ func (x *Segment) GetFreed() uint64 {
 		return x.Freed
 	}
 	return 0
+}
+
+func (x *Segment) GetPlaces() *Places {
+	if x != nil {
+		return x.Places
+	}
+	return nil
 }
 
 // Producer is what one partition remembers of one idempotent producer.
@@ -1458,7 +1475,7 @@ var File_internal_metapb_rows_proto protoreflect.FileDescriptor
 const file_internal_metapb_rows_proto_rawDesc = "" +
 	"\n" +
 	"\x1ainternal/metapb/rows.proto\x12\n" +
-	"virga.meta\"\xbc\x02\n" +
+	"virga.meta\x1a\x1ainternal/metapb/disk.proto\"\xbc\x02\n" +
 	"\aCluster\x12\x16\n" +
 	"\x06layout\x18\x01 \x01(\rR\x06layout\x12\x1e\n" +
 	"\n" +
@@ -1518,7 +1535,7 @@ const file_internal_metapb_rows_proto_rawDesc = "" +
 	"\n" +
 	"EpochStart\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x05R\x05epoch\x12\x16\n" +
-	"\x06offset\x18\x02 \x01(\x03R\x06offset\"\x9f\x02\n" +
+	"\x06offset\x18\x02 \x01(\x03R\x06offset\"\xcb\x02\n" +
 	"\x06Extent\x12\x12\n" +
 	"\x04base\x18\x01 \x01(\x03R\x04base\x12\x18\n" +
 	"\asegment\x18\x02 \x01(\fR\asegment\x12#\n" +
@@ -1529,6 +1546,7 @@ const file_internal_metapb_rows_proto_rawDesc = "" +
 	"\x05spans\x18\a \x03(\v2\x10.virga.meta.SpanR\x05spans\x12\x1d\n" +
 	"\n" +
 	"written_ms\x18\b \x01(\x03R\twrittenMs\x12*\n" +
+	"\x06places\x18\t \x01(\v2\x12.virga.meta.PlacesR\x06places\x12*\n" +
 	"\x06marker\x18\x0f \x01(\v2\x12.virga.meta.MarkerR\x06marker\"w\n" +
 	"\x06Marker\x12\x1a\n" +
 	"\bproducer\x18\x01 \x01(\x03R\bproducer\x12\x14\n" +
@@ -1549,7 +1567,7 @@ const file_internal_metapb_rows_proto_rawDesc = "" +
 	"\x05Block\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x03R\bposition\x12\x16\n" +
 	"\x06length\x18\x02 \x01(\x05R\x06length\x12\x1a\n" +
-	"\bchecksum\x18\x03 \x01(\aR\bchecksum\"\xa9\x02\n" +
+	"\bchecksum\x18\x03 \x01(\aR\bchecksum\"\xd5\x02\n" +
 	"\aSegment\x12\x14\n" +
 	"\x05bytes\x18\x01 \x01(\x03R\x05bytes\x12\x16\n" +
 	"\x06merged\x18\x02 \x01(\bR\x06merged\x12!\n" +
@@ -1563,7 +1581,8 @@ const file_internal_metapb_rows_proto_rawDesc = "" +
 	"\aawaited\x18\t \x01(\x05R\aawaited\x12\x1b\n" +
 	"\twasted_ms\x18\n" +
 	" \x01(\x03R\bwastedMs\x12\x14\n" +
-	"\x05freed\x18\v \x01(\x04R\x05freed\"\xef\x01\n" +
+	"\x05freed\x18\v \x01(\x04R\x05freed\x12*\n" +
+	"\x06places\x18\x14 \x01(\v2\x12.virga.meta.PlacesR\x06places\"\xef\x01\n" +
 	"\bProducer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x05R\x05epoch\x12/\n" +
@@ -1632,6 +1651,7 @@ var file_internal_metapb_rows_proto_goTypes = []any{
 	(*Lane)(nil),         // 17: virga.meta.Lane
 	nil,                  // 18: virga.meta.Properties.ValuesEntry
 	nil,                  // 19: virga.meta.Topic.OverridesEntry
+	(*Places)(nil),       // 20: virga.meta.Places
 }
 var file_internal_metapb_rows_proto_depIdxs = []int32{
 	18, // 0: virga.meta.Properties.values:type_name -> virga.meta.Properties.ValuesEntry
@@ -1639,16 +1659,18 @@ var file_internal_metapb_rows_proto_depIdxs = []int32{
 	2,  // 2: virga.meta.DeletedTopic.topic:type_name -> virga.meta.Topic
 	5,  // 3: virga.meta.Bounds.epochs:type_name -> virga.meta.EpochStart
 	9,  // 4: virga.meta.Extent.spans:type_name -> virga.meta.Span
-	7,  // 5: virga.meta.Extent.marker:type_name -> virga.meta.Marker
-	10, // 6: virga.meta.Span.block:type_name -> virga.meta.Block
-	13, // 7: virga.meta.Producer.recent:type_name -> virga.meta.RecentBatch
-	15, // 8: virga.meta.Lease.gateway:type_name -> virga.meta.Gateway
-	16, // 9: virga.meta.Gateway.listeners:type_name -> virga.meta.Listener
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	20, // 5: virga.meta.Extent.places:type_name -> virga.meta.Places
+	7,  // 6: virga.meta.Extent.marker:type_name -> virga.meta.Marker
+	10, // 7: virga.meta.Span.block:type_name -> virga.meta.Block
+	20, // 8: virga.meta.Segment.places:type_name -> virga.meta.Places
+	13, // 9: virga.meta.Producer.recent:type_name -> virga.meta.RecentBatch
+	15, // 10: virga.meta.Lease.gateway:type_name -> virga.meta.Gateway
+	16, // 11: virga.meta.Gateway.listeners:type_name -> virga.meta.Listener
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_internal_metapb_rows_proto_init() }
@@ -1656,6 +1678,7 @@ func file_internal_metapb_rows_proto_init() {
 	if File_internal_metapb_rows_proto != nil {
 		return
 	}
+	file_internal_metapb_disk_proto_init()
 	file_internal_metapb_rows_proto_msgTypes[7].OneofWrappers = []any{}
 	file_internal_metapb_rows_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}

@@ -34,6 +34,7 @@ type Request struct {
 	//	*Request_ListMembers
 	//	*Request_RemoveMember
 	//	*Request_Job
+	//	*Request_ReportDisk
 	Body          isRequest_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -139,6 +140,15 @@ func (x *Request) GetJob() *JobRequest {
 	return nil
 }
 
+func (x *Request) GetReportDisk() *Disk {
+	if x != nil {
+		if x, ok := x.Body.(*Request_ReportDisk); ok {
+			return x.ReportDisk
+		}
+	}
+	return nil
+}
+
 type isRequest_Body interface {
 	isRequest_Body()
 }
@@ -171,6 +181,10 @@ type Request_Job struct {
 	Job *JobRequest `protobuf:"bytes,30,opt,name=job,proto3,oneof"`
 }
 
+type Request_ReportDisk struct {
+	ReportDisk *Disk `protobuf:"bytes,70,opt,name=report_disk,json=reportDisk,proto3,oneof"`
+}
+
 func (*Request_Propose) isRequest_Body() {}
 
 func (*Request_Query) isRequest_Body() {}
@@ -184,6 +198,8 @@ func (*Request_ListMembers) isRequest_Body() {}
 func (*Request_RemoveMember) isRequest_Body() {}
 
 func (*Request_Job) isRequest_Body() {}
+
+func (*Request_ReportDisk) isRequest_Body() {}
 
 type Reply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -949,7 +965,7 @@ var File_internal_metapb_service_proto protoreflect.FileDescriptor
 const file_internal_metapb_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1dinternal/metapb/service.proto\x12\n" +
-	"virga.meta\x1a\x1dinternal/metapb/command.proto\x1a\x19internal/metapb/job.proto\x1a\x1binternal/metapb/query.proto\x1a\x1ainternal/metapb/rows.proto\"\xf8\x02\n" +
+	"virga.meta\x1a\x1dinternal/metapb/command.proto\x1a\x1ainternal/metapb/disk.proto\x1a\x19internal/metapb/job.proto\x1a\x1binternal/metapb/query.proto\x1a\x1ainternal/metapb/rows.proto\"\xad\x03\n" +
 	"\aRequest\x120\n" +
 	"\apropose\x18\x01 \x01(\v2\x14.virga.meta.ProposalH\x00R\apropose\x12)\n" +
 	"\x05query\x18\x02 \x01(\v2\x11.virga.meta.QueryH\x00R\x05query\x12,\n" +
@@ -957,7 +973,9 @@ const file_internal_metapb_service_proto_rawDesc = "" +
 	"\aforward\x18\x04 \x01(\v2\x13.virga.meta.ForwardH\x00R\aforward\x12<\n" +
 	"\flist_members\x18\x05 \x01(\v2\x17.virga.meta.ListMembersH\x00R\vlistMembers\x12?\n" +
 	"\rremove_member\x18\x06 \x01(\v2\x18.virga.meta.RemoveMemberH\x00R\fremoveMember\x12*\n" +
-	"\x03job\x18\x1e \x01(\v2\x16.virga.meta.JobRequestH\x00R\x03jobB\x06\n" +
+	"\x03job\x18\x1e \x01(\v2\x16.virga.meta.JobRequestH\x00R\x03job\x123\n" +
+	"\vreport_disk\x18F \x01(\v2\x10.virga.meta.DiskH\x00R\n" +
+	"reportDiskB\x06\n" +
 	"\x04body\"\xd4\x02\n" +
 	"\x05Reply\x120\n" +
 	"\bredirect\x18\x01 \x01(\v2\x14.virga.meta.RedirectR\bredirect\x12'\n" +
@@ -1049,15 +1067,16 @@ var file_internal_metapb_service_proto_goTypes = []any{
 	nil,                     // 13: virga.meta.News.LoadsEntry
 	(*Query)(nil),           // 14: virga.meta.Query
 	(*JobRequest)(nil),      // 15: virga.meta.JobRequest
-	(*Fault)(nil),           // 16: virga.meta.Fault
-	(*Result)(nil),          // 17: virga.meta.Result
-	(*Answer)(nil),          // 18: virga.meta.Answer
-	(*JobReply)(nil),        // 19: virga.meta.JobReply
-	(*Command)(nil),         // 20: virga.meta.Command
-	(*FeedID)(nil),          // 21: virga.meta.FeedID
-	(*PartitionID)(nil),     // 22: virga.meta.PartitionID
-	(*Bounds)(nil),          // 23: virga.meta.Bounds
-	(*Extent)(nil),          // 24: virga.meta.Extent
+	(*Disk)(nil),            // 16: virga.meta.Disk
+	(*Fault)(nil),           // 17: virga.meta.Fault
+	(*Result)(nil),          // 18: virga.meta.Result
+	(*Answer)(nil),          // 19: virga.meta.Answer
+	(*JobReply)(nil),        // 20: virga.meta.JobReply
+	(*Command)(nil),         // 21: virga.meta.Command
+	(*FeedID)(nil),          // 22: virga.meta.FeedID
+	(*PartitionID)(nil),     // 23: virga.meta.PartitionID
+	(*Bounds)(nil),          // 24: virga.meta.Bounds
+	(*Extent)(nil),          // 25: virga.meta.Extent
 }
 var file_internal_metapb_service_proto_depIdxs = []int32{
 	3,  // 0: virga.meta.Request.propose:type_name -> virga.meta.Proposal
@@ -1067,31 +1086,32 @@ var file_internal_metapb_service_proto_depIdxs = []int32{
 	10, // 4: virga.meta.Request.list_members:type_name -> virga.meta.ListMembers
 	11, // 5: virga.meta.Request.remove_member:type_name -> virga.meta.RemoveMember
 	15, // 6: virga.meta.Request.job:type_name -> virga.meta.JobRequest
-	2,  // 7: virga.meta.Reply.redirect:type_name -> virga.meta.Redirect
-	16, // 8: virga.meta.Reply.fault:type_name -> virga.meta.Fault
-	17, // 9: virga.meta.Reply.results:type_name -> virga.meta.Result
-	18, // 10: virga.meta.Reply.answer:type_name -> virga.meta.Answer
-	6,  // 11: virga.meta.Reply.news:type_name -> virga.meta.News
-	12, // 12: virga.meta.Reply.members:type_name -> virga.meta.Member
-	19, // 13: virga.meta.Reply.job:type_name -> virga.meta.JobReply
-	20, // 14: virga.meta.Proposal.commands:type_name -> virga.meta.Command
-	21, // 15: virga.meta.Follow.feed:type_name -> virga.meta.FeedID
-	5,  // 16: virga.meta.Follow.load:type_name -> virga.meta.Load
-	21, // 17: virga.meta.News.feed:type_name -> virga.meta.FeedID
-	7,  // 18: virga.meta.News.changes:type_name -> virga.meta.Changes
-	13, // 19: virga.meta.News.loads:type_name -> virga.meta.News.LoadsEntry
-	8,  // 20: virga.meta.Changes.partitions:type_name -> virga.meta.PartitionChange
-	22, // 21: virga.meta.PartitionChange.id:type_name -> virga.meta.PartitionID
-	23, // 22: virga.meta.PartitionChange.bounds:type_name -> virga.meta.Bounds
-	24, // 23: virga.meta.PartitionChange.extents:type_name -> virga.meta.Extent
-	5,  // 24: virga.meta.News.LoadsEntry.value:type_name -> virga.meta.Load
-	0,  // 25: virga.meta.Metadata.Call:input_type -> virga.meta.Request
-	1,  // 26: virga.meta.Metadata.Call:output_type -> virga.meta.Reply
-	26, // [26:27] is the sub-list for method output_type
-	25, // [25:26] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	16, // 7: virga.meta.Request.report_disk:type_name -> virga.meta.Disk
+	2,  // 8: virga.meta.Reply.redirect:type_name -> virga.meta.Redirect
+	17, // 9: virga.meta.Reply.fault:type_name -> virga.meta.Fault
+	18, // 10: virga.meta.Reply.results:type_name -> virga.meta.Result
+	19, // 11: virga.meta.Reply.answer:type_name -> virga.meta.Answer
+	6,  // 12: virga.meta.Reply.news:type_name -> virga.meta.News
+	12, // 13: virga.meta.Reply.members:type_name -> virga.meta.Member
+	20, // 14: virga.meta.Reply.job:type_name -> virga.meta.JobReply
+	21, // 15: virga.meta.Proposal.commands:type_name -> virga.meta.Command
+	22, // 16: virga.meta.Follow.feed:type_name -> virga.meta.FeedID
+	5,  // 17: virga.meta.Follow.load:type_name -> virga.meta.Load
+	22, // 18: virga.meta.News.feed:type_name -> virga.meta.FeedID
+	7,  // 19: virga.meta.News.changes:type_name -> virga.meta.Changes
+	13, // 20: virga.meta.News.loads:type_name -> virga.meta.News.LoadsEntry
+	8,  // 21: virga.meta.Changes.partitions:type_name -> virga.meta.PartitionChange
+	23, // 22: virga.meta.PartitionChange.id:type_name -> virga.meta.PartitionID
+	24, // 23: virga.meta.PartitionChange.bounds:type_name -> virga.meta.Bounds
+	25, // 24: virga.meta.PartitionChange.extents:type_name -> virga.meta.Extent
+	5,  // 25: virga.meta.News.LoadsEntry.value:type_name -> virga.meta.Load
+	0,  // 26: virga.meta.Metadata.Call:input_type -> virga.meta.Request
+	1,  // 27: virga.meta.Metadata.Call:output_type -> virga.meta.Reply
+	27, // [27:28] is the sub-list for method output_type
+	26, // [26:27] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_internal_metapb_service_proto_init() }
@@ -1100,6 +1120,7 @@ func file_internal_metapb_service_proto_init() {
 		return
 	}
 	file_internal_metapb_command_proto_init()
+	file_internal_metapb_disk_proto_init()
 	file_internal_metapb_job_proto_init()
 	file_internal_metapb_query_proto_init()
 	file_internal_metapb_rows_proto_init()
@@ -1111,6 +1132,7 @@ func file_internal_metapb_service_proto_init() {
 		(*Request_ListMembers)(nil),
 		(*Request_RemoveMember)(nil),
 		(*Request_Job)(nil),
+		(*Request_ReportDisk)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

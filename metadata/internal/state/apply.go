@@ -119,6 +119,8 @@ func (a *applier) run(c *metapb.Command) {
 		refusal = a.timeOutTransaction(body.TimeOutTransaction)
 	case *metapb.Command_ForgetTransactions:
 		a.forgetTransactions(body.ForgetTransactions)
+	case *metapb.Command_Disk:
+		refusal = a.changeDisk(body.Disk)
 	case *metapb.Command_Chore:
 		refusal = a.chore(body.Chore)
 	case *metapb.Command_GroupChange:

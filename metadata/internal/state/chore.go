@@ -25,6 +25,8 @@ func (a *applier) chore(c *metapb.Chore) error {
 		a.condemn(body.Condemn)
 	case *metapb.Chore_ForgetFreed:
 		a.forgetFreed(body.ForgetFreed)
+	case *metapb.Chore_SetPlaces:
+		return a.setPlaces(body.SetPlaces)
 	default:
 		a.fail(errors.New("a housekeeping command is unknown to this release; upgrade this node"))
 	}

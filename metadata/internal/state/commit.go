@@ -43,7 +43,7 @@ func (a *applier) commit(c *metapb.Commit) error {
 		}
 	}
 	ledger := a.ledger()
-	ledger.add(id, &metapb.Segment{Bytes: c.GetSegmentBytes(), Extents: contents.GetExtents(), LiveBytes: contents.GetBytes()}, contents)
+	ledger.add(id, &metapb.Segment{Bytes: c.GetSegmentBytes(), Extents: contents.GetExtents(), LiveBytes: contents.GetBytes(), Places: c.GetPlaces()}, contents)
 	ledger.settle()
 	return nil
 }
@@ -69,7 +69,7 @@ func (a *applier) commitPartition(c *metapb.Commit, part *metapb.CommitPartition
 		}
 		if block := part.GetBlocks()[b.GetBlock()]; !extend(open, block, b) {
 			open = &metapb.Extent{
-				Base: bounds.GetEnd(), Segment: c.GetSegment(), SegmentBytes: c.GetSegmentBytes(),
+				Base: bounds.GetEnd(), Segment: c.GetSegment(), SegmentBytes: c.GetSegmentBytes(), Places: c.GetPlaces(),
 				Index: a.index, WrittenMs: a.nowMs, LeaderEpoch: int32(epoch), Spans: []*metapb.Span{newSpan(block, b)},
 			}
 			extents = append(extents, open)

@@ -28,6 +28,7 @@ import (
 //	p topic index r producer            Producer
 //	s segment                           Segment
 //	h …                                 housekeeping's queues: see ledger.go
+//	k disk                              Disk
 //	l lease                             Lease
 //	n lease lane                        Lane
 //	n lease lane number                 Result

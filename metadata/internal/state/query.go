@@ -59,6 +59,9 @@ func Answer(store kv.Reader, q *metapb.Query) (*metapb.Answer, error) {
 		answer.Access = r.access(body.Access)
 	case *metapb.Query_Transactions:
 		answer.Transactions = r.transactions(body.Transactions)
+	case *metapb.Query_Segments:
+		segments, err := r.segments(body.Segments)
+		return &metapb.Answer{Segments: segments}, err
 	default:
 		return nil, fault.InvalidRequest.New("the query is unknown to this release")
 	}
@@ -66,7 +69,7 @@ func Answer(store kv.Reader, q *metapb.Query) (*metapb.Answer, error) {
 }
 
 func (r *rows) catalog(q *metapb.CatalogQuery) *metapb.Catalog {
-	c := &metapb.Catalog{Cluster: r.cluster(), Properties: r.properties(), Leases: r.leases()}
+	c := &metapb.Catalog{Cluster: r.cluster(), Properties: r.properties(), Leases: r.leases(), Disks: r.disks()}
 	size := 0
 	add := func(topic *metapb.Topic) {
 		if topic != nil {

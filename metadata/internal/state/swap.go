@@ -26,7 +26,7 @@ func (a *applier) swap(c *metapb.Swap) error {
 		if n.GetContents() == nil || n.GetLevel() != LevelShort && n.GetLevel() != LevelFinal {
 			return fault.InvalidRequest.Errorf("merged segment %s has no contents or no level", id)
 		}
-		row := &metapb.Segment{Bytes: n.GetBytes(), Merged: true, Level: n.GetLevel(), NewestMs: n.GetNewestMs(), Awaited: n.GetContents().GetExtents()}
+		row := &metapb.Segment{Bytes: n.GetBytes(), Merged: true, Level: n.GetLevel(), NewestMs: n.GetNewestMs(), Awaited: n.GetContents().GetExtents(), Places: n.GetPlaces()}
 		l.add(id, row, n.GetContents())
 	}
 	if !l.segment(id).GetMerged() {
@@ -83,7 +83,7 @@ func (a *applier) replace(l *ledger, id ids.Segment, r *metapb.Replacement) bool
 		if int64(e.End()) <= bounds.GetStart() {
 			continue
 		}
-		e.Segment, e.SegmentBytes, e.Merged, e.Index = id.Append(nil), segment.GetBytes(), true, a.index
+		e.Segment, e.SegmentBytes, e.Places, e.Merged, e.Index = id.Append(nil), segment.GetBytes(), segment.GetPlaces(), true, a.index
 		a.put(extentKey(p, e.End()-1), e)
 		bounds.Bytes += e.Bytes()
 		segment.Extents++
