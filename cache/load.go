@@ -35,16 +35,20 @@ type plan struct {
 	want  span // the part of it that is needed
 	share *share
 	via   route
+	from  Source
 	owner string // the gateway to ask first, if any
 	loads *budget.Pool
 }
 
 func (c *Cache) plan(piece span, r Range, via route) plan {
-	p := plan{piece: piece, want: piece.intersect(r.span()), share: &c.store.tail, via: via}
+	p := plan{piece: piece, want: piece.intersect(r.span()), share: &c.store.tail, via: via, from: r.From}
+	if p.from == nil {
+		p.from = c.source
+	}
 	if r.Replay {
 		p.share = &c.store.replay
 	}
-	if via == viaOwner {
+	if via == viaOwner && r.From == nil {
 		p.owner = c.zone.owner(piece)
 	}
 	p.loads = p.share.sourceLoads
@@ -124,7 +128,7 @@ func (c *Cache) load(p plan) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(c.open, loadTimeout)
 	defer cancel()
 	s := p.piece
-	data, err := c.source.Get(ctx, s.key, s.start, s.length())
+	data, err := p.from.Get(ctx, s.key, s.start, s.length())
 	if err == nil && int64(len(data)) != s.length() {
 		err = fault.Damaged.Errorf("got %d bytes", len(data))
 	}

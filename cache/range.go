@@ -14,6 +14,9 @@ type Range struct {
 	Exact bool
 	// Replay puts what is loaded in the replay share.
 	Replay bool
+	// From, if set, stands in for the cache's source. Its reads cost nothing, so
+	// they do not go through an owner.
+	From Source
 }
 
 func (r Range) span() span { return span{r.Key, r.Position, r.Position + r.Length} }

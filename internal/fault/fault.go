@@ -27,6 +27,10 @@ const (
 	Conflict Kind = 5
 	// OutOfTurn means that an earlier number of the lane has not applied.
 	OutOfTurn Kind = 6
+	// NotEnoughReplicas means that too few storage nodes took a segment, and
+	// DiskFull that this was for lack of space. Nothing of it is committed.
+	NotEnoughReplicas Kind = 10
+	DiskFull          Kind = 11
 )
 
 // The request is at fault. The same one would fail again.

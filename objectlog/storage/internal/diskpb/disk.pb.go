@@ -88,6 +88,7 @@ type PutRequest struct {
 	CacheNanoseconds int64  `protobuf:"varint,4,opt,name=cache_nanoseconds,json=cacheNanoseconds,proto3" json:"cache_nanoseconds,omitempty"`
 	CacheBytes       int64  `protobuf:"varint,5,opt,name=cache_bytes,json=cacheBytes,proto3" json:"cache_bytes,omitempty"`
 	Data             []byte `protobuf:"bytes,6,opt,name=data,proto3" json:"data,omitempty"`
+	Fresh            bool   `protobuf:"varint,7,opt,name=fresh,proto3" json:"fresh,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
 }
@@ -162,6 +163,13 @@ func (x *PutRequest) GetData() []byte {
 		return x.Data
 	}
 	return nil
+}
+
+func (x *PutRequest) GetFresh() bool {
+	if x != nil {
+		return x.Fresh
+	}
+	return false
 }
 
 type Request struct {
@@ -560,7 +568,7 @@ var File_objectlog_storage_internal_diskpb_disk_proto protoreflect.FileDescripto
 const file_objectlog_storage_internal_diskpb_disk_proto_rawDesc = "" +
 	"\n" +
 	",objectlog/storage/internal/diskpb/disk.proto\x12\n" +
-	"virga.disk\"\xb2\x01\n" +
+	"virga.disk\"\xc8\x01\n" +
 	"\n" +
 	"PutRequest\x12\x12\n" +
 	"\x04disk\x18\x01 \x01(\x06R\x04disk\x12\x18\n" +
@@ -569,7 +577,8 @@ const file_objectlog_storage_internal_diskpb_disk_proto_rawDesc = "" +
 	"\x11cache_nanoseconds\x18\x04 \x01(\x03R\x10cacheNanoseconds\x12\x1f\n" +
 	"\vcache_bytes\x18\x05 \x01(\x03R\n" +
 	"cacheBytes\x12\x12\n" +
-	"\x04data\x18\x06 \x01(\fR\x04data\"\xbd\x01\n" +
+	"\x04data\x18\x06 \x01(\fR\x04data\x12\x14\n" +
+	"\x05fresh\x18\a \x01(\bR\x05fresh\"\xbd\x01\n" +
 	"\aRequest\x12\x12\n" +
 	"\x04disk\x18\x01 \x01(\x06R\x04disk\x12&\n" +
 	"\x04read\x18\x02 \x01(\v2\x10.virga.disk.ReadH\x00R\x04read\x12&\n" +

@@ -1,0 +1,170 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"slices"
+
+	"virga/internal/fault"
+	"virga/internal/ids"
+	"virga/internal/metapb"
+	"virga/objectlog/storage/internal/disk"
+	"virga/objectlog/storage/internal/diskpb"
+)
+
+// ErrNoCopy is a disk's own word that it does not have a segment.
+var ErrNoCopy = disk.ErrNoCopy
+
+var errNoNetwork = fault.Unavailable.New("it is not this node's, and this node has no peers")
+
+type (
+	// Entry is one row of a disk's listing.
+	Entry = disk.Entry
+	// Caching lets a put return before its sync. The zero value does not.
+	Caching = disk.Caching
+)
+
+// Disk reaches one disk, in this process or another. Its calls fail with
+// [ErrNoCopy], fault.Damaged or fault.DiskFull if the disk says so, and
+// otherwise with fault.Unavailable.
+type Disk struct {
+	client *Client
+	row    *metapb.Disk
+}
+
+// On returns a handle that costs nothing to make.
+func (c *Client) On(row *metapb.Disk) Disk { return Disk{client: c, row: row} }
+
+func (d Disk) local() *disk.Store { return d.client.options.Local.holding(d.row.DiskID()) }
+
+func (d Disk) remote() (diskpb.DiskClient, error) {
+	if d.client.options.Network == nil || d.row.GetAddress() == "" {
+		return nil, errNoNetwork
+	}
+	return diskpb.NewDiskClient(d.client.options.Network.Conn(d.row.GetAddress())), nil
+}
+
+// result joins the two ways in which a call can fail.
+func (d Disk) result(reply *diskpb.Reply, err error) error {
+	if err != nil {
+		err = fault.Unavailable.Wrap(err)
+	} else if err = outcome(reply); err == nil {
+		return nil
+	}
+	if d.row.GetAddress() == "" {
+		return fmt.Errorf("disk %s: %w", d.row.DiskID(), err)
+	}
+	return fmt.Errorf("disk %s at %s: %w", d.row.DiskID(), d.row.GetAddress(), err)
+}
+
+// Put stores a segment and syncs it, in place of any copy that the disk has.
+func (d Disk) Put(ctx context.Context, id ids.Segment, data []byte) error {
+	return d.put(ctx, id, data, disk.Manner{})
+}
+
+func (d Disk) put(ctx context.Context, id ids.Segment, data []byte, m disk.Manner) error {
+	if store := d.local(); store != nil {
+		return d.result(withOutcome(&diskpb.Reply{}, store.Put(ctx, id, data, m)), nil)
+	}
+	return d.result(d.send(ctx, data, &diskpb.PutRequest{
+		Disk: d.row.GetId(), Segment: id.Append(nil), Bytes: int64(len(data)),
+		Fresh: m.Fresh, CacheNanoseconds: m.Caching.Interval.Nanoseconds(), CacheBytes: m.Caching.Bytes,
+	}))
+}
+
+func (d Disk) send(ctx context.Context, data []byte, request *diskpb.PutRequest) (*diskpb.Reply, error) {
+	remote, err := d.remote()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := remote.Put(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for piece := range slices.Chunk(data, pieceBytes) {
+		request.Data = piece
+		if err := stream.Send(request); errors.Is(err, io.EOF) {
+			break // the reply says why
+		} else if err != nil {
+			return nil, err
+		}
+		request = &diskpb.PutRequest{}
+	}
+	return stream.CloseAndRecv()
+}
+
+func (d Disk) call(ctx context.Context, request *diskpb.Request) (reply *diskpb.Reply, err error) {
+	request.Disk = d.row.GetId()
+	if store := d.local(); store != nil {
+		reply = answer(store, request)
+		return reply, d.result(reply, nil)
+	}
+	remote, err := d.remote()
+	if err == nil {
+		reply, err = remote.Call(ctx, request)
+	}
+	return reply, d.result(reply, err)
+}
+
+// Read returns length bytes of a segment, which have passed the disk's checksums.
+func (d Disk) Read(ctx context.Context, id ids.Segment, position, length int64) (data []byte, err error) {
+	if length < 0 || length > disk.MaxSegmentBytes {
+		return nil, fault.InvalidRequest.Errorf("cannot read %d bytes of a segment", length)
+	}
+	for done := int64(0); done < length; done += maxReadBytes {
+		read := &diskpb.Read{Segment: id.Append(nil), Position: position + done, Length: min(length-done, maxReadBytes)}
+		reply, err := d.call(ctx, &diskpb.Request{Body: &diskpb.Request_Read{Read: read}})
+		switch {
+		case err != nil:
+			return nil, err
+		case length <= maxReadBytes:
+			return reply.GetData(), nil
+		}
+		data = append(slices.Grow(data, int(length-done)), reply.GetData()...)
+	}
+	return data, nil
+}
+
+// Verify has the disk check a segment from end to end.
+func (d Disk) Verify(ctx context.Context, id ids.Segment) error {
+	_, err := d.call(ctx, &diskpb.Request{Body: &diskpb.Request_Verify{Verify: id.Append(nil)}})
+	return err
+}
+
+// Delete removes segments. One that is already gone is no error.
+func (d Disk) Delete(ctx context.Context, segments ...ids.Segment) error {
+	for page := range slices.Chunk(segments, pageEntries) {
+		request := &diskpb.Delete{}
+		for _, id := range page {
+			request.Segments = append(request.Segments, id.Append(nil))
+		}
+		if _, err := d.call(ctx, &diskpb.Request{Body: &diskpb.Request_Delete{Delete: request}}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// List yields the disk's segments in order.
+func (d Disk) List(ctx context.Context) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		for after, more := (ids.Segment{}), true; more; {
+			reply, err := d.call(ctx, &diskpb.Request{Body: &diskpb.Request_List{List: &diskpb.List{After: after.Append(nil)}}})
+			if err != nil {
+				yield(Entry{}, err)
+				return
+			}
+			for _, e := range reply.GetEntries() {
+				if after = metapb.SegmentID(e.GetSegment()); !yield(Entry{ID: after, Bytes: e.GetBytes()}, nil) {
+					return
+				}
+			}
+			more = len(reply.GetEntries()) > 0
+		}
+	}
+}

@@ -1,0 +1,142 @@
+package disk
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"virga/internal/diskfs"
+	"virga/internal/fault"
+	"virga/internal/ids"
+)
+
+// A volume is a file of records, one after another. A record is a header and a
+// segment, cut into pages of 16 KiB that are each followed by a CRC-32C.
+//
+//	0     3         4            28       32       40        44        48
+//	| VRG | version | segment id | length | synced | CRC-32C | deleted | page | CRC | page | CRC …
+//
+// Numbers are big-endian. The header's checksum covers the disk's salt, the
+// volume's number, the record's position, and the 40 bytes before it. A page's
+// covers the segment id, the page's number and its bytes.
+//
+// Synced is how much of the volume was durable when the record was written. A
+// record of length zero is a mark, which says only that. Deleted is the one field
+// that is ever written again: zero at first, and then "DEAD".
+const (
+	recordMagic = "VRG\x01"
+	deletedFlag = "DEAD"
+
+	atSegment, atLength, atSynced, atChecksum, atDeleted = 4, 28, 32, 40, 44
+
+	headerBytes = 48
+	pageBytes   = 16 << 10
+	frameBytes  = pageBytes + crc32.Size
+
+	volumeSuffix = ".volume"
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// record is where a segment is.
+type record struct {
+	id       ids.Segment
+	volume   *volume
+	position int64
+	length   int64
+}
+
+// size returns how much of its volume the record takes.
+func (r record) size() int64 { return headerBytes + bodyBytes(r.length) }
+
+func bodyBytes(length int64) int64 { return length + (length+pageBytes-1)/pageBytes*crc32.Size }
+
+func (r record) header(salt [8]byte, synced int64) []byte {
+	b := r.id.Append(append(make([]byte, 0, headerBytes), recordMagic...))
+	b = binary.BigEndian.AppendUint32(b, uint32(r.length))
+	b = binary.BigEndian.AppendUint64(b, uint64(synced))
+	return binary.BigEndian.AppendUint32(b, r.headerChecksum(salt, b))[:headerBytes]
+}
+
+func (r record) headerChecksum(salt [8]byte, header []byte) uint32 {
+	seed := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(salt[:], r.volume.number), uint64(r.position))
+	return crc32.Update(crc32.Checksum(seed, castagnoli), castagnoli, header[:atChecksum])
+}
+
+// parse fills in the record at r's place from its header, if that is one.
+func (r *record) parse(salt [8]byte, header []byte) (synced int64, deleted, ok bool) {
+	if string(header[:atSegment]) != recordMagic || binary.BigEndian.Uint32(header[atChecksum:]) != r.headerChecksum(salt, header) {
+		return 0, false, false
+	}
+	r.id, r.length = ids.SegmentFrom([ids.SegmentBytes]byte(header[atSegment:])), int64(binary.BigEndian.Uint32(header[atLength:]))
+	return int64(binary.BigEndian.Uint64(header[atSynced:])), string(header[atDeleted:]) == deletedFlag, true
+}
+
+func pageChecksum(id ids.Segment, number int64, page []byte) uint32 {
+	seed := binary.BigEndian.AppendUint32(id.Append(make([]byte, 0, ids.SegmentBytes+4)), uint32(number))
+	return crc32.Update(crc32.Checksum(seed, castagnoli), castagnoli, page)
+}
+
+func writePages(w io.Writer, id ids.Segment, data []byte) error {
+	number := int64(0)
+	for page := range slices.Chunk(data, pageBytes) {
+		if _, err := w.Write(page); err != nil {
+			return err
+		}
+		if _, err := w.Write(binary.BigEndian.AppendUint32(nil, pageChecksum(id, number, page))); err != nil {
+			return err
+		}
+		number++
+	}
+	return nil
+}
+
+// read returns bytes of the record's segment, which must have them, verified.
+func (r record) read(f io.ReaderAt, position, length int64) ([]byte, error) {
+	first, end := position/pageBytes, (position+length+pageBytes-1)/pageBytes
+	frames := make([]byte, min(end*frameBytes, bodyBytes(r.length))-first*frameBytes)
+	if _, err := f.ReadAt(frames, r.position+headerBytes+first*frameBytes); errors.Is(err, io.EOF) {
+		return nil, fault.Damaged.Errorf("%s ends within segment %s", r.volume.name(), r.id)
+	} else if err != nil {
+		return nil, err
+	}
+	data, number := frames[:0], first
+	for frame := range slices.Chunk(frames, frameBytes) {
+		page := frame[:len(frame)-crc32.Size]
+		if binary.BigEndian.Uint32(frame[len(page):]) != pageChecksum(r.id, number, page) {
+			return nil, fault.Damaged.Errorf("page %d of segment %s in %s fails its checksum", number, r.id, r.volume.name())
+		}
+		data = append(data, page...)
+		number++
+	}
+	// The range moves to the front, so that its capacity tells what it keeps alive.
+	return data[:copy(data, data[position-first*pageBytes:][:length])], nil
+}
+
+func (r record) verify(f io.ReaderAt) error {
+	const step = 64 * pageBytes
+	for at := int64(0); at < r.length; at += step {
+		if _, err := r.read(f, at, min(step, r.length-at)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func volumeName(number uint64) string { return fmt.Sprintf("%012d%s", number, volumeSuffix) }
+
+// volumeNumbers lists a directory's volumes, oldest first. Other files are not ours.
+func volumeNumbers(dir diskfs.FS) (numbers []uint64, err error) {
+	names, err := dir.List()
+	for _, name := range names {
+		if n, err := strconv.ParseUint(strings.TrimSuffix(name, volumeSuffix), 10, 63); err == nil && name == volumeName(n) {
+			numbers = append(numbers, n)
+		}
+	}
+	return numbers, err
+}

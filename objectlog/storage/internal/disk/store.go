@@ -1,0 +1,196 @@
+// Package disk keeps segments in a few large files, the volumes. Segments that
+// arrive together share one write and one sync. The index is in memory, and is
+// built at start from the records' headers.
+//
+// A volume is appended to by one process only, and never after a failed write or
+// sync. So nothing is ever written behind a torn record, and nothing needs to be
+// cut off: torn bytes are waste, and are reclaimed like deleted ones.
+package disk
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"virga/internal/diskfs"
+	"virga/internal/fault"
+	"virga/internal/ids"
+)
+
+const (
+	// MaxSegmentBytes is well above the largest batch, which may fill a segment.
+	MaxSegmentBytes = 512 << 20
+
+	// A twentieth of the file system, up to maxReserveBytes, is left for the
+	// metadata beside it and for reclaiming.
+	reserveDivisor  = 20
+	maxReserveBytes = 1 << 30
+)
+
+var errClosed = fault.Unavailable.New("the storage node is stopping")
+
+// Caching lets a put return before its sync, which then follows within Interval.
+// It waits after all if Bytes or more are unsynced. The zero value always waits.
+type Caching struct {
+	Interval time.Duration
+	Bytes    int64
+}
+
+// Manner says how to store a segment.
+type Manner struct {
+	// Fresh segments are waited for by producers and are gone in minutes, so they
+	// get volumes of their own.
+	Fresh   bool
+	Caching Caching
+}
+
+// Store is an open disk.
+type Store struct {
+	*Index
+	logger         *slog.Logger
+	fresh, lasting *appender
+	syncs          atomic.Int64
+	// wasted wakes the reclaimer.
+	wasted chan struct{}
+
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+}
+
+// Open recovers a cluster's disk, or makes an empty directory into one.
+func Open(dir diskfs.FS, cluster ids.Cluster, logger *slog.Logger) (*Store, error) {
+	id, err := claim(dir, cluster)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{Index: newIndex(dir, id), logger: logger, wasted: make(chan struct{}, 1)}
+	replaced, err := s.load(func(f diskfs.File, v *volume, found scanned) error {
+		if found.unreadable > 0 {
+			logger.Error("part of a volume is damaged; the segments there count as lost on this disk", "volume", v.name(), "bytes", found.unreadable)
+		}
+		if found.synced+headerBytes >= found.size {
+			return nil
+		}
+		// What a killed process wrote is readable, and may still not be durable.
+		return f.Sync()
+	})
+	if err == nil {
+		err = s.erase(replaced)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.fresh, s.lasting = newAppender(s), newAppender(s)
+	s.running.Go(s.fresh.run)
+	s.running.Go(s.lasting.run)
+	s.running.Go(s.reclaim)
+	return s, nil
+}
+
+// Close syncs what was cached. Later puts fail.
+func (s *Store) Close() {
+	s.cancel()
+	s.running.Wait()
+}
+
+// Syncs counts the syncs of appended records.
+func (s *Store) Syncs() int64 { return s.syncs.Load() }
+
+// Space describes the file system.
+type Space struct{ Capacity, Free int64 }
+
+func (s Space) reserve() int64 { return min(s.Capacity/reserveDivisor, maxReserveBytes) }
+
+// Full reports whether segments are refused.
+func (s Space) Full() bool { return s.Free <= s.reserve() }
+
+// Space measures the file system.
+func (s *Store) Space() (Space, error) {
+	capacity, free, err := s.dir.Space()
+	return Space{Capacity: capacity, Free: free}, err
+}
+
+// Put stores a segment, in place of any copy that the disk has. Once the write
+// has begun it is waited for, whatever ctx does. A full disk gives fault.DiskFull.
+func (s *Store) Put(ctx context.Context, id ids.Segment, data []byte, m Manner) error {
+	if len(data) == 0 || len(data) > MaxSegmentBytes || id == (ids.Segment{}) {
+		return fault.InvalidRequest.Errorf("a segment needs an id and from 1 to %d bytes, and %s has %d", MaxSegmentBytes, id, len(data))
+	}
+	w := &write{record: record{id: id, length: int64(len(data))}, body: func(w io.Writer) error { return writePages(w, id, data) }}
+	if _, has := s.find(id); !has {
+		w.caching = m.Caching // or a durable copy would give way to one that is not
+	}
+	a := s.lasting
+	if m.Fresh {
+		a = s.fresh
+	}
+	return a.submit(ctx, w)
+}
+
+// install enters written records in the index.
+func (s *Store) install(writes []*write) {
+	var dead []record
+	s.mu.Lock()
+	for _, w := range writes {
+		if now, _ := s.records.Get(w.record); w.from.volume != nil && now != w.from {
+			// It was deleted or put again while it was being moved.
+			w.volume.waste(w.size())
+			dead = append(dead, w.record)
+		} else if old, ok := s.insert(w.record); ok {
+			dead = append(dead, old)
+		}
+	}
+	s.mu.Unlock()
+	if err := s.erase(dead); err != nil {
+		s.logger.Warn("cannot flag a replaced segment as deleted", "error", err)
+	}
+}
+
+// Delete removes segments durably. One that is already gone is no error.
+func (s *Store) Delete(segments ...ids.Segment) error {
+	var dead []record
+	s.mu.Lock()
+	for _, id := range segments {
+		if r, ok := s.records.Delete(record{id: id}); ok {
+			r.die()
+			dead = append(dead, r)
+		}
+	}
+	s.mu.Unlock()
+	return s.erase(dead)
+}
+
+// erase flags records in place, which needs no free space and leaves no
+// tombstone to be kept for as long as the record is.
+func (s *Store) erase(dead []record) (err error) {
+	if len(dead) == 0 {
+		return nil
+	}
+	positions := map[*volume][]int64{}
+	for _, r := range dead {
+		positions[r.volume] = append(positions[r.volume], r.position)
+	}
+	for v, all := range positions {
+		failure := s.use(v, func(f diskfs.File) error {
+			for _, at := range all {
+				if _, err := f.WriteAt([]byte(deletedFlag), at+atDeleted); err != nil {
+					return err
+				}
+			}
+			return f.Sync()
+		})
+		if !errors.Is(failure, fs.ErrNotExist) {
+			err = cmp.Or(err, failure)
+		}
+	}
+	s.wakeReclaimer()
+	return err
+}

@@ -1,0 +1,74 @@
+package storage
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"virga/internal/ids"
+	"virga/internal/metapb"
+)
+
+// recordTimeout bounds a read's wait to record what it found. The next tries again.
+const recordTimeout = 3 * time.Second
+
+// Gone reports whether a holder, which is nil if the cluster has dropped it,
+// counts as having lost its copies. One that is only away never does. One that
+// has been replaced gets patience to turn up, since its node may have started
+// before its volume was mounted, unless that node is the whole cluster.
+func Gone(d *metapb.Disk, patience time.Duration) bool {
+	return d == nil || d.GetReplacedMs() != 0 && (d.GetAddress() == "" || time.Since(time.UnixMilli(d.GetReplacedMs())) >= patience)
+}
+
+// record brings a segment's row in line with what its holders have just said,
+// and returns the places that the row is known to have.
+func (r *read) record(ctx context.Context, places *metapb.Places, served bool) (*metapb.Places, error) {
+	if bucketOnly(places) || r.catalog == nil {
+		return places, nil
+	}
+	next := places.Edit()
+	for _, id := range slices.Concat(r.absent, r.damaged) {
+		if slices.Contains(r.absent, id) || slices.Contains(next.GetDisks(), id) {
+			if next.Drop(ids.Disk(id)); slices.Contains(r.damaged, id) {
+				next.Damaged = append(next.Damaged, id)
+			}
+		}
+	}
+	// Gone holders stay listed. If one does come back, so do the records.
+	disks, patience := metapb.Disks(r.catalog.GetDisks()), r.catalog.Defaults.Balancing().AwayAfter
+	next.Lost = !served && !next.InBucket() && !slices.ContainsFunc(slices.Concat(next.GetDisks(), next.GetDamaged()), func(id uint64) bool {
+		return !Gone(disks.Find(ids.Disk(id)), patience)
+	})
+	if proto.Equal(next, places) {
+		return places, nil
+	}
+
+	c := r.client
+	ctx, cancel := context.WithTimeout(ctx, recordTimeout)
+	defer cancel()
+	session, err := c.options.Metadata.Session(ctx)
+	if err == nil {
+		err = session.SetPlaces(ctx, r.id, next)
+	}
+	if err != nil {
+		return places, err
+	}
+	logger := c.options.Logger.With("segment", r.id.String())
+	for _, id := range r.absent {
+		c.absent.Inc()
+		logger.Warn("a disk has lost its copy of a segment", "disk", ids.Disk(id).String())
+	}
+	for _, id := range r.damaged {
+		if slices.Contains(places.GetDisks(), id) {
+			c.damaged.Inc()
+			logger.Error("a copy of a segment fails its checksum", "disk", ids.Disk(id).String())
+		}
+	}
+	if next.GetLost() && !places.GetLost() {
+		c.lost.Inc()
+		logger.Error("every copy of a segment is lost; consumers will skip its records")
+	}
+	return next, nil
+}

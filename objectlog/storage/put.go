@@ -1,0 +1,219 @@
+package storage
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"virga/internal/fault"
+	"virga/internal/ids"
+	"virga/internal/metapb"
+	"virga/metadata"
+	"virga/objectlog/storage/internal/disk"
+)
+
+const (
+	// spareAfter is how long a put lacks its quorum before it tries one more disk.
+	spareAfter = 500 * time.Millisecond
+	// With its quorum, a put waits for the other copies as long again, and at least
+	// minGrace. A copy that the commit does not record has to be made again.
+	minGrace = 25 * time.Millisecond
+	// A late disk gets stragglerTime more, to show when it has caught up.
+	stragglerTime     = 5 * time.Second
+	maxStragglerBytes = 16 << 20
+	minStragglerBytes = 64 << 10
+)
+
+// Durability says how a segment is put on disks.
+type Durability struct {
+	// Copies is R: see [metapb.Disks.Copies].
+	Copies int
+	// MinInSync raises the confirmations needed above a majority, up to Copies.
+	MinInSync int
+	// Fresh marks a segment that will soon be merged away.
+	Fresh   bool
+	Caching Caching
+}
+
+// Quorum returns how many copies must be confirmed.
+func (d Durability) Quorum() int { return max(d.Copies/2+1, min(d.MinInSync, d.Copies)) }
+
+// ErrNoStorageNode refuses disks to a cluster that has none.
+var ErrNoStorageNode = errors.New("the cluster has no storage node: start one with storage among its --roles")
+
+// Put writes a segment to d.Copies disks, in distinct zones where it can, and
+// returns those that confirmed it: at least a quorum. Otherwise it fails with
+// fault.NotEnoughReplicas or fault.DiskFull. The data must never change again.
+func (c *Client) Put(ctx context.Context, id ids.Segment, data []byte, d Durability) (*metapb.Places, error) {
+	disks, err := c.Disks(ctx)
+	if err == nil && len(disks.Rank(id, c.options.Zone, nil)) < d.Quorum() {
+		var catalog *metadata.Catalog
+		if catalog, err = c.options.Metadata.Catalog(ctx, metadata.Selection{}); err == nil {
+			disks = catalog.GetDisks()
+		}
+	}
+	if err != nil {
+		return nil, fault.NotEnoughReplicas.Errorf("cannot list the storage nodes: %w", err)
+	}
+	p := &put{client: c, id: id, data: data, durability: d, disks: disks, pending: map[ids.Disk]bool{}}
+	if left := len(p.candidates()); left < d.Quorum() {
+		return nil, p.shortage(left)
+	}
+	p.results = make(chan putResult, len(disks))
+	p.ctx, p.cancel = context.WithCancel(c.ctx)
+	if err := p.run(ctx); err != nil {
+		p.cancel()
+		return nil, err
+	}
+	if len(p.confirmed) < d.Copies {
+		c.late.Inc()
+	}
+	return &metapb.Places{Disks: p.confirmed}, nil
+}
+
+// put is one segment on its way to its disks.
+type put struct {
+	client     *Client
+	id         ids.Segment
+	data       []byte
+	durability Durability
+	disks      metapb.Disks
+	// ctx outlasts the caller's, for the sake of late disks.
+	ctx     context.Context
+	cancel  context.CancelFunc
+	results chan putResult
+
+	pending           map[ids.Disk]bool
+	confirmed, failed []uint64
+	failure           error
+}
+
+type putResult struct {
+	disk ids.Disk
+	err  error
+}
+
+// candidates returns the disks not yet tried, best first.
+func (p *put) candidates() metapb.Disks {
+	holders := slices.Clone(p.confirmed)
+	for id := range p.pending {
+		holders = append(holders, uint64(id))
+	}
+	left := slices.DeleteFunc(slices.Clone(p.disks), func(d *metapb.Disk) bool { return slices.Contains(p.failed, d.GetId()) })
+	return left.Rank(p.id, p.client.options.Zone, holders)
+}
+
+// start begins up to n more copies.
+func (p *put) start(n int) {
+	candidates := p.candidates()
+	for _, d := range candidates[:min(n, len(candidates))] {
+		p.pending[d.DiskID()] = true
+		p.client.putting.Go(func() {
+			manner := disk.Manner{Fresh: p.durability.Fresh, Caching: p.durability.Caching}
+			p.results <- putResult{disk: d.DiskID(), err: p.client.On(d).put(p.ctx, p.id, p.data, manner)}
+		})
+	}
+}
+
+func (p *put) hear(r putResult) {
+	if delete(p.pending, r.disk); r.err == nil {
+		p.confirmed = append(p.confirmed, uint64(r.disk))
+		return
+	}
+	p.failed = append(p.failed, uint64(r.disk))
+	if !errors.Is(p.failure, fault.DiskFull) {
+		p.failure = r.err
+	}
+	p.start(1)
+}
+
+func (p *put) run(ctx context.Context) error {
+	began, quorum := time.Now(), p.durability.Quorum()
+	p.start(p.durability.Copies)
+	spare := time.NewTicker(spareAfter)
+	defer spare.Stop()
+	for len(p.confirmed) < quorum {
+		if possible := len(p.confirmed) + len(p.pending); possible < quorum {
+			return p.shortage(possible)
+		}
+		select {
+		case r := <-p.results:
+			p.hear(r)
+		case <-spare.C:
+			p.start(1)
+		case <-ctx.Done():
+			p.failure = cmp.Or(p.failure, ctx.Err())
+			return p.shortage(len(p.confirmed))
+		}
+	}
+	deadline := time.Now().Add(max(time.Since(began), minGrace))
+	for waiting, graceOver := true, time.After(time.Until(deadline)); waiting && p.awaitsMore(); {
+		select {
+		case r := <-p.results:
+			p.hear(r)
+		case <-graceOver:
+			waiting = false
+		}
+	}
+	p.leave(deadline)
+	return nil
+}
+
+// awaitsMore reports whether a copy is lacking that may come in good time.
+func (p *put) awaitsMore() bool {
+	if len(p.confirmed) >= p.durability.Copies {
+		return false
+	}
+	for id := range p.pending {
+		if !p.client.isSlow(id) {
+			return true
+		}
+	}
+	return len(p.results) > 0
+}
+
+// leave lets the pending copies go on for a while. Their disks count as slow,
+// unless they are done by the deadline.
+func (p *put) leave(deadline time.Time) {
+	if len(p.pending) == 0 {
+		p.cancel()
+		return
+	}
+	c := p.client
+	for id := range p.pending {
+		c.setSlow(id, true)
+	}
+	grant, ok := c.stragglers.TryAcquire(max(int64(len(p.data)), minStragglerBytes))
+	if !ok {
+		p.cancel()
+		return
+	}
+	c.putting.Go(func() {
+		defer grant.Release()
+		defer p.cancel()
+		defer time.AfterFunc(stragglerTime, p.cancel).Stop()
+		for range p.pending {
+			if r := <-p.results; r.err == nil && time.Now().Before(deadline) {
+				c.setSlow(r.disk, false)
+			}
+		}
+	})
+}
+
+// shortage says why only so many copies could be made.
+func (p *put) shortage(copies int) error {
+	d, kind, cause := p.durability, fault.NotEnoughReplicas, p.failure
+	switch full := slices.ContainsFunc(p.disks, func(d *metapb.Disk) bool { return d.Live() && d.GetFull() }); {
+	case d.Copies == 0:
+		return kind.Wrap(ErrNoStorageNode)
+	case errors.Is(cause, fault.DiskFull):
+		kind = fault.DiskFull
+	case cause == nil && full:
+		kind, cause = fault.DiskFull, errors.New("a disk is full")
+	case cause == nil:
+		cause = errors.New("the other storage nodes are away")
+	}
+	return kind.Errorf("%d of %d copies are needed, and %d can be written: %v", d.Quorum(), d.Copies, copies, cause)
+}

@@ -1,0 +1,144 @@
+// Package storage keeps segments on the disks of storage nodes. A [Server] is one
+// node's disk. A [Client] puts a segment on several, and reads it from wherever
+// it is, the bucket included.
+//
+// Segments never change and the metadata tier orders them, so disks need no
+// consensus of their own and never talk to each other.
+package storage
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/time/rate"
+
+	"virga/internal/budget"
+	"virga/internal/diskfs"
+	"virga/internal/ids"
+	"virga/internal/metapb"
+	"virga/internal/peer"
+	"virga/metadata"
+	"virga/objectlog/storage/internal/disk"
+	"virga/objectlog/storage/internal/diskpb"
+)
+
+// reportTimeout lets a report that went to a lost leader be followed by another
+// before the disk counts as away.
+const reportTimeout = 2 * time.Second
+
+// ServerOptions configures a [Server].
+type ServerOptions struct {
+	Dir  diskfs.FS
+	Zone string
+	// Network, which must not serve yet, is nil on a node that is alone.
+	Network  *peer.Network
+	Metadata *metadata.Client
+	// Memory bounds the segments and replies that pass to and from other nodes.
+	Memory *budget.Pool
+
+	Logger     *slog.Logger
+	Registerer prometheus.Registerer
+}
+
+// Server is the storage role.
+type Server struct {
+	options ServerOptions
+	// store is nil until Start has opened it.
+	store     atomic.Pointer[disk.Store]
+	ctx       context.Context
+	cancel    context.CancelFunc
+	reporting sync.WaitGroup
+}
+
+// NewServer returns a server that refuses every call until it is started.
+func NewServer(o ServerOptions) *Server {
+	s := &Server{options: o}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	if o.Network != nil {
+		diskpb.RegisterDiskServer(o.Network, service{server: s})
+	}
+	return s
+}
+
+// Start recovers the disk, and returns once the metadata tier knows of it.
+func (s *Server) Start(ctx context.Context, cluster ids.Cluster) error {
+	store, err := disk.Open(s.options.Dir, cluster, s.options.Logger)
+	if err != nil {
+		return fmt.Errorf("open the storage directory: %w", err)
+	}
+	s.store.Store(store)
+	export(store, s.options.Registerer)
+	if err := s.report(ctx, store); err != nil {
+		return fmt.Errorf("register disk %s: %w", store.ID(), err)
+	}
+	s.reporting.Go(func() { s.keepReporting(store) })
+	return nil
+}
+
+// Close syncs what was cached, and refuses further segments.
+func (s *Server) Close() {
+	s.cancel()
+	s.reporting.Wait()
+	if store := s.store.Load(); store != nil {
+		store.Close()
+	}
+}
+
+// holding returns the store if it is that disk. The server may be nil.
+func (s *Server) holding(id ids.Disk) *disk.Store {
+	if s != nil {
+		if store := s.store.Load(); store != nil && store.ID() == id {
+			return store
+		}
+	}
+	return nil
+}
+
+func (s *Server) keepReporting(store *disk.Store) {
+	complaints := rate.Sometimes{Interval: time.Minute}
+	for {
+		select {
+		case <-time.After(metadata.DiskReportInterval):
+		case <-s.ctx.Done():
+			return
+		}
+		ctx, cancel := context.WithTimeout(s.ctx, reportTimeout)
+		if err := s.report(ctx, store); err != nil && s.ctx.Err() == nil {
+			complaints.Do(func() { s.options.Logger.Warn("cannot report the disk", "disk", store.ID().String(), "error", err) })
+		}
+		cancel()
+	}
+}
+
+func (s *Server) report(ctx context.Context, store *disk.Store) error {
+	space, err := store.Space()
+	if err != nil {
+		return err
+	}
+	row := &metapb.Disk{Id: uint64(store.ID()), Zone: s.options.Zone, CapacityBytes: space.Capacity, UsedBytes: space.Capacity - space.Free, Full: space.Full()}
+	if s.options.Network != nil {
+		row.Address = s.options.Network.Address()
+	}
+	return s.options.Metadata.ReportDisk(ctx, row)
+}
+
+func export(store *disk.Store, r prometheus.Registerer) {
+	gauge := func(name, help string, value func() int64) {
+		promauto.With(r).NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(value()) })
+	}
+	gauge("virga_disk_segments", "Segments on this node's disk.", func() int64 { return int64(store.Usage().Segments) })
+	gauge("virga_disk_live_bytes", "Bytes that segments take on this node's disk.", func() int64 { return store.Usage().LiveBytes })
+	gauge("virga_disk_dead_bytes", "Bytes of deleted segments that are not yet reclaimed.", func() int64 { return store.Usage().DeadBytes })
+	gauge("virga_disk_free_bytes", "Free space of the file system, or 0 if it cannot be measured.", func() int64 {
+		space, _ := store.Space()
+		return space.Free
+	})
+	promauto.With(r).NewCounterFunc(prometheus.CounterOpts{Name: "virga_disk_syncs_total", Help: "Syncs of appended segments."},
+		func() float64 { return float64(store.Syncs()) })
+}

@@ -1,0 +1,156 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"virga/internal/fault"
+	"virga/internal/ids"
+	"virga/internal/metapb"
+	"virga/objectlog/storage/internal/disk"
+	"virga/objectlog/storage/internal/diskpb"
+)
+
+const (
+	// pieceBytes keeps gRPC's copies of a put small, since they are outside the budget.
+	pieceBytes = 256 << 10
+	// maxReadBytes bounds one reply. A longer range takes several.
+	maxReadBytes = 8 << 20
+	// pageEntries bounds a page of a listing.
+	pageEntries = 4096
+)
+
+// failures gives each error that a caller acts on its name on the wire.
+var failures = map[diskpb.Failure]error{
+	diskpb.Failure_FAILURE_NOT_FOUND: ErrNoCopy,
+	diskpb.Failure_FAILURE_DAMAGED:   fault.Damaged,
+	diskpb.Failure_FAILURE_FULL:      fault.DiskFull,
+}
+
+// service answers other nodes.
+type service struct {
+	diskpb.UnimplementedDiskServer
+	server *Server
+}
+
+func (s service) store(id uint64) (*disk.Store, error) {
+	if store := s.server.holding(ids.Disk(id)); store != nil {
+		return store, nil
+	}
+	return nil, fault.Unavailable.New("the node is starting, or has another disk")
+}
+
+func (s service) Put(stream grpc.ClientStreamingServer[diskpb.PutRequest, diskpb.Reply]) error {
+	return stream.SendAndClose(withOutcome(&diskpb.Reply{}, s.put(stream)))
+}
+
+func (s service) put(stream grpc.ClientStreamingServer[diskpb.PutRequest, diskpb.Reply]) error {
+	first, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	store, err := s.store(first.GetDisk())
+	if err != nil {
+		return err
+	}
+	size := first.GetBytes()
+	if size < 0 || size > disk.MaxSegmentBytes {
+		return fault.InvalidRequest.Errorf("a segment cannot have %d bytes", size)
+	}
+	grant, err := s.server.options.Memory.Acquire(stream.Context(), size)
+	if err != nil {
+		return err
+	}
+	defer grant.Release()
+	data := first.GetData()
+	if int64(len(data)) < size {
+		data = append(make([]byte, 0, size), data...)
+	}
+	for int64(len(data)) < size {
+		piece, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		data = append(data, piece.GetData()...)
+	}
+	if int64(len(data)) != size {
+		return fault.InvalidRequest.Errorf("got %d bytes of a segment of %d", len(data), size)
+	}
+	caching := Caching{Interval: time.Duration(first.GetCacheNanoseconds()), Bytes: first.GetCacheBytes()}
+	return store.Put(stream.Context(), metapb.SegmentID(first.GetSegment()), data, disk.Manner{Fresh: first.GetFresh(), Caching: caching})
+}
+
+func (s service) Call(ctx context.Context, request *diskpb.Request) (*diskpb.Reply, error) {
+	store, err := s.store(request.GetDisk())
+	if err != nil {
+		return withOutcome(&diskpb.Reply{}, err), nil
+	}
+	grant, err := s.server.options.Memory.Acquire(ctx, request.GetRead().GetLength())
+	if err != nil {
+		return nil, err
+	}
+	defer grant.Release()
+	return answer(store, request), nil
+}
+
+// answer serves a request, from this process or another.
+func answer(store *disk.Store, request *diskpb.Request) *diskpb.Reply {
+	reply := &diskpb.Reply{}
+	var err error
+	switch body := request.GetBody().(type) {
+	case *diskpb.Request_Read:
+		if n := body.Read.GetLength(); n < 0 || n > maxReadBytes {
+			return withOutcome(reply, fault.InvalidRequest.Errorf("one read cannot take %d bytes", n))
+		}
+		reply.Data, err = store.Read(metapb.SegmentID(body.Read.GetSegment()), body.Read.GetPosition(), body.Read.GetLength())
+		if errors.Is(err, io.ErrUnexpectedEOF) {
+			// The copy is whole, and the question is wrong.
+			err = fault.InvalidRequest.Wrap(err)
+		}
+	case *diskpb.Request_List:
+		for _, e := range store.List(metapb.SegmentID(body.List.GetAfter()), pageEntries) {
+			reply.Entries = append(reply.Entries, &diskpb.Entry{Segment: e.ID.Append(nil), Bytes: e.Bytes})
+		}
+	case *diskpb.Request_Delete:
+		segments := make([]ids.Segment, len(body.Delete.GetSegments()))
+		for i, id := range body.Delete.GetSegments() {
+			segments[i] = metapb.SegmentID(id)
+		}
+		err = store.Delete(segments...)
+	case *diskpb.Request_Verify:
+		err = store.Verify(metapb.SegmentID(body.Verify))
+	default:
+		err = fault.InvalidRequest.New("the request is unknown to this release")
+	}
+	return withOutcome(reply, err)
+}
+
+func withOutcome(reply *diskpb.Reply, err error) *diskpb.Reply {
+	if err != nil {
+		reply.Failure, reply.Message = diskpb.Failure_FAILURE_OTHER, err.Error()
+	}
+	for failure, kind := range failures {
+		if errors.Is(err, kind) {
+			reply.Failure = failure
+		}
+	}
+	return reply
+}
+
+// outcome is the inverse of withOutcome.
+func outcome(reply *diskpb.Reply) error {
+	known := failures[reply.GetFailure()]
+	switch kind, isKind := errors.AsType[fault.Kind](known); {
+	case reply.GetFailure() == diskpb.Failure_FAILURE_NONE:
+		return nil
+	case isKind:
+		return kind.New(reply.GetMessage())
+	case known != nil:
+		return known
+	}
+	return fault.Unavailable.New(reply.GetMessage())
+}
