@@ -58,7 +58,7 @@ func StartCluster(t testing.TB, gateways int, options ...Option) *Cluster {
 	for range gateways {
 		c.AddGateway()
 	}
-	Balance(t, c.Network.Host(balancerHost), BalancerAddr, c.readyGateways)
+	Balance(t, c.Network.Host(balancerHost), BalancerAddr, c.backends)
 	return c
 }
 
@@ -107,15 +107,21 @@ func (c *Cluster) Start(nodes ...*Node) {
 	}
 }
 
-func (c *Cluster) readyGateways() (addresses []string) {
+// backends returns the gateways that are ready. If none is, as without a quorum,
+// it returns them all: their errors tell clients more than a closed connection.
+func (c *Cluster) backends() []string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	var ready, all []string
 	for _, n := range c.Gateways {
-		if n.Ready() && c.cuts[link(n.machine.name, balancerHost)] == 0 {
-			addresses = append(addresses, n.Addr)
+		if all = append(all, n.Addr); n.Ready() && c.cuts[link(n.machine.name, balancerHost)] == 0 {
+			ready = append(ready, n.Addr)
 		}
 	}
-	return addresses
+	if len(ready) == 0 {
+		return all
+	}
+	return ready
 }
 
 // Leader waits until exactly one metadata node that is ready says that it leads.

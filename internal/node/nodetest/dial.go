@@ -20,3 +20,6 @@ func (c *Cluster) Dial(address string) *Conn {
 	c.t.Cleanup(func() { _ = socket.Close() })
 	return NewConn(c.t, socket)
 }
+
+// Loopback is this machine's real network.
+var Loopback Host = loopback{}

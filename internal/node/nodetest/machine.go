@@ -2,6 +2,7 @@ package nodetest
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 	"sync"
 
@@ -48,6 +49,7 @@ func (m *machine) connect(c *node.Config) (err error) {
 		c.Listeners = nil
 	}
 	power := m.power
+	c.Logger = slog.New(powered{c.Logger.Handler(), power})
 	c.Bucket = buckettest.NewFaulty(c.Bucket, func(buckettest.Call) buckettest.Fault {
 		m.mu.Lock()
 		resumed := m.resumed
@@ -60,6 +62,16 @@ func (m *machine) connect(c *node.Config) (err error) {
 	c.ClusterAdvertise = m.name + clusterPort
 	c.ClusterListener, err = m.host.Listen(c.ClusterAdvertise)
 	return err
+}
+
+// powered silences what a node logs while it is cleared away after a kill.
+type powered struct {
+	slog.Handler
+	power context.Context
+}
+
+func (p powered) Enabled(ctx context.Context, level slog.Level) bool {
+	return p.power.Err() == nil && p.Handler.Enabled(ctx, level)
 }
 
 // Peer returns the node's cluster address.

@@ -1,0 +1,303 @@
+//go:build synctests || system
+
+package fault
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"virga/internal/clusterapi"
+	"virga/internal/node/nodetest"
+)
+
+// Nodes are numbered, the metadata nodes first.
+const (
+	metadataNodes = 3
+	gatewayNodes  = 3
+	allNodes      = metadataNodes + gatewayNodes
+)
+
+// pastLease is long enough for a silent gateway's lease to end.
+const pastLease = 8 * time.Second
+
+// cluster is what a driver gives the faults and the workloads to work with.
+type cluster interface {
+	// address is the balancer's, which every gateway advertises.
+	address() string
+	dial(ctx context.Context, address string) (net.Conn, error)
+
+	// peer returns a node's cluster address.
+	peer(node int) string
+	ready(node int) bool
+	// launch starts a node, and does not wait for it.
+	launch(node int)
+	stop(node int)
+	kill(node int)
+	// wipe empties the disk of a node that is down.
+	wipe(node int)
+	pause(node int)
+	resume(node int)
+	// cut holds back all traffic between two nodes, until mend.
+	cut(a, b int)
+	mend(a, b int)
+	// upset makes a share of the requests to the bucket go wrong.
+	upset(trouble trouble, share float64)
+}
+
+// trouble is what happens to a request to the bucket.
+type trouble string
+
+const (
+	slow     trouble = "is slow"
+	refusing trouble = "refuses"
+	lying    trouble = "succeeds and reports failure"
+
+	maxBucketDelay = 8 * time.Second
+)
+
+// subject is a set of parts of the cluster. Faults overlap unless they share one.
+type subject uint
+
+const (
+	theTier subject = 1 << iota
+	theGateways
+	theNetwork
+	theBucket
+)
+
+// mishap breaks something, waits, and undoes what it did.
+type mishap struct {
+	subject subject
+	inflict func(round)
+}
+
+// round is a fault's view of the trial, which was whole as the round began.
+type round struct {
+	*trial
+	dice
+	leader int
+}
+
+// commonFaults are those that both drivers can inflict.
+var commonFaults = []mishap{
+	{theTier, func(r round) { r.bounce("kill", r.cluster.kill, r.member()) }},
+	{theTier, func(r round) { r.bounce("stop", r.cluster.stop, r.member()) }},
+	{theTier, func(r round) { r.bounce("kill", r.cluster.kill, r.Perm(metadataNodes)[:2+r.IntN(2)]...) }},
+	{theTier, func(r round) { r.bounce("wipe", r.killAndWipe, r.member()) }},
+	{theTier, func(r round) { r.freeze(r.member()) }},
+	{theGateways, func(r round) { r.bounce("kill", r.cluster.kill, r.gateways()...) }},
+	{theGateways, func(r round) { r.bounce("stop", r.cluster.stop, r.gateways()[0]) }},
+	{theGateways, func(r round) { r.bounce("wipe", r.killAndWipe, r.gateways()[0]) }},
+	{theGateways, func(r round) { r.freeze(r.gateways()[0]) }},
+	{theNetwork, func(r round) { r.split(r.member()) }},
+	{theNetwork, func(r round) { r.split(r.gateways()[0]) }},
+	{theNetwork, func(r round) { r.split(r.member(), r.gateways()[0]) }},
+	{theNetwork, round.fray},
+	{theBucket, func(r round) { r.upset(slow) }},
+	{theBucket, func(r round) { r.upset(refusing) }},
+	{theBucket, func(r round) { r.upset(lying) }},
+}
+
+// torment inflicts rounds of overlapping faults. It deals them like cards, so
+// that even a short trial has most kinds.
+func (tr *trial) torment(faults []mishap, length time.Duration) {
+	d := newDice(tr.seed, "faults")
+	var deck []mishap
+	for number, end := 0, time.Now().Add(length); time.Now().Before(end) && !tr.Failed(); number++ {
+		if len(deck) == 0 {
+			for _, i := range d.Perm(len(faults)) {
+				deck = append(deck, faults[i])
+			}
+		}
+		leader := tr.awaitWhole()
+		time.Sleep(d.between(time.Second, 3*time.Second))
+		var inflicting sync.WaitGroup
+		var taken subject
+		room := 1 + d.IntN(4)
+		deck = slices.DeleteFunc(deck, func(f mishap) bool {
+			if f.subject&taken != 0 || room == 0 {
+				return false
+			}
+			taken, room = taken|f.subject, room-1
+			r := round{trial: tr, dice: newDice(tr.seed, fmt.Sprint(number, f.subject)), leader: leader}
+			inflicting.Go(func() {
+				time.Sleep(r.between(0, 3*time.Second))
+				f.inflict(r)
+			})
+			return true
+		})
+		inflicting.Wait()
+	}
+}
+
+// awaitWhole waits until every node is ready and every metadata node votes, after
+// which one may lose its disk. It returns the leader.
+func (tr *trial) awaitWhole() (leader int) {
+	tr.await("a whole cluster", func(ctx context.Context) error {
+		for node := range allNodes {
+			if !tr.cluster.ready(node) {
+				return fmt.Errorf("node %d is not ready", node)
+			}
+		}
+		status, err := tr.status(ctx)
+		if err != nil {
+			return err
+		}
+		for node := range metadataNodes {
+			i := slices.IndexFunc(status.Nodes, func(n clusterapi.Node) bool { return n.Address == tr.cluster.peer(node) })
+			if i < 0 || !status.Nodes[i].Voter || !status.Nodes[i].Reachable {
+				return fmt.Errorf("node %d does not vote: %+v", node, status.Nodes)
+			}
+			if status.Nodes[i].Leader {
+				leader = node
+			}
+		}
+		return nil
+	})
+	return leader
+}
+
+func (tr *trial) status(ctx context.Context) (*clusterapi.StatusResponse, error) {
+	socket, err := tr.cluster.dial(ctx, tr.cluster.address())
+	if err != nil {
+		return nil, err
+	}
+	defer socket.Close()
+	conn := nodetest.NewConn(tr, socket)
+	if err := conn.TrySend(&clusterapi.StatusRequest{}); err != nil {
+		return nil, err
+	}
+	response, err := conn.TryReceive()
+	if err != nil {
+		return nil, err
+	}
+	status := response.(*clusterapi.StatusResponse)
+	if status.ErrorCode != 0 {
+		return nil, errors.New(status.ErrorMessage)
+	}
+	return status, nil
+}
+
+// member chooses a metadata node, most often the leader.
+func (r round) member() int {
+	if node := r.IntN(2 * metadataNodes); node < metadataNodes {
+		return node
+	}
+	return r.leader
+}
+
+// gateways chooses one or more.
+func (r round) gateways() []int {
+	nodes := r.Perm(gatewayNodes)[:1+r.IntN(gatewayNodes)]
+	for i := range nodes {
+		nodes[i] += metadataNodes
+	}
+	return nodes
+}
+
+// hold lasts past a lease more often than not, and otherwise perhaps no time at all.
+func (r round) hold() {
+	if r.IntN(3) == 0 {
+		time.Sleep(r.between(0, 3*time.Second))
+	} else {
+		time.Sleep(r.between(pastLease, 2*pastLease))
+	}
+}
+
+func (r round) killAndWipe(node int) {
+	r.cluster.kill(node)
+	r.cluster.wipe(node)
+}
+
+func (r round) bounce(verb string, down func(node int), nodes ...int) {
+	r.note("%s %v; %d led", verb, nodes, r.leader)
+	for _, node := range nodes {
+		down(node)
+	}
+	r.relaunch(nodes...)
+}
+
+func (r round) relaunch(nodes ...int) {
+	for _, node := range nodes {
+		time.Sleep(r.between(0, pastLease/time.Duration(len(nodes))))
+		r.note("launch %d", node)
+		r.cluster.launch(node)
+	}
+}
+
+func (r round) freeze(node int) {
+	r.note("pause %d; %d led", node, r.leader)
+	r.cluster.pause(node)
+	r.hold()
+	r.note("resume %d", node)
+	r.cluster.resume(node)
+}
+
+// split parts some nodes from the rest.
+func (r round) split(side ...int) {
+	r.sever(func(a, b int) bool { return slices.Contains(side, a) != slices.Contains(side, b) })
+}
+
+// fray cuts links at random, so that two nodes may disagree on who is reachable.
+func (r round) fray() { r.sever(func(int, int) bool { return r.IntN(3) == 0 }) }
+
+func (r round) sever(doomed func(a, b int) bool) {
+	var links [][2]int
+	for b := range allNodes {
+		for a := range b {
+			if doomed(a, b) {
+				links = append(links, [2]int{a, b})
+				r.cluster.cut(a, b)
+			}
+		}
+	}
+	r.note("cut %v; %d led", links, r.leader)
+	r.hold()
+	r.note("mend")
+	for _, link := range links {
+		r.cluster.mend(link[0], link[1])
+	}
+}
+
+func (r round) upset(t trouble) {
+	share := pick(r.dice, []float64{0.3, 0.8, 1})
+	r.note("the bucket %s, %.0f%% of the time", t, 100*share)
+	r.cluster.upset(t, share)
+	if r.hold(); r.IntN(3) == 0 {
+		r.hold() // perhaps until uploads are given up
+	}
+	r.note("the bucket is well")
+	r.cluster.upset(t, 0)
+}
+
+// weather is the bucket's present state, for a driver to embed.
+type weather struct {
+	mu      sync.Mutex
+	dice    dice
+	trouble trouble
+	share   float64
+}
+
+func (w *weather) upset(t trouble, share float64) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.trouble, w.share = t, share
+}
+
+// next returns what happens to a request, if anything, and how long it is held.
+func (w *weather) next() (trouble, time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case w.dice.Float64() >= w.share:
+		return "", w.dice.between(time.Millisecond, 60*time.Millisecond)
+	case w.trouble == slow:
+		return slow, w.dice.between(0, maxBucketDelay)
+	}
+	return w.trouble, w.dice.between(0, 100*time.Millisecond)
+}

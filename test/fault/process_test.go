@@ -1,0 +1,137 @@
+//go:build system
+
+package fault
+
+import (
+	"context"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"virga/internal/node/nodetest"
+	"virga/test/internal/rig"
+)
+
+func TestProcesses(t *testing.T) { tryProcesses(t, 1, 100*time.Second) }
+
+// tryProcesses uses a seed of its own choosing if given 0.
+func tryProcesses(t *testing.T, seed uint64, length time.Duration) {
+	if chosen, ok := chosenSeed(t); ok {
+		seed = chosen
+	} else if seed == 0 {
+		seed = rand.Uint64()
+	}
+	runTrial(t, newProcesses(t, seed), seed, chosenLength(t, length), commonFaults)
+}
+
+// processes is a cluster of the real program. Its nodes reach each other, MinIO
+// and their clients only through proxies in this process.
+type processes struct {
+	weather
+	*switchboard
+	t        *testing.T
+	balancer string
+	peers    []string
+	nodes    []*rig.Virga
+	healthy  [allNodes]atomic.Bool
+}
+
+func newProcesses(t *testing.T, seed uint64) *processes {
+	p := &processes{weather: weather{dice: newDice(seed, "bucket")}, switchboard: newSwitchboard(t), t: t, balancer: rig.FreeAddr(t)}
+	minio := rig.StartMinIO(t)
+	minio.Endpoint = faultyProxy(t, minio.Endpoint, &p.weather)
+	flags := []string{"--bucket", minio.BucketURL("virga")}
+	for key, value := range properties() {
+		flags = append(flags, "--set", key+"="+value)
+	}
+	for range allNodes {
+		p.peers = append(p.peers, rig.FreeAddr(t))
+	}
+	for node, advertised := range p.peers {
+		role, listen := "gateway", rig.FreeAddr(t)
+		if node < metadataNodes {
+			role = "metadata"
+		}
+		p.forward(advertised, listen, node)
+		v := rig.NewMember(t, role, listen, p.peers[:metadataNodes], flags...)
+		v.Args = append(v.Args, "--cluster-advertise", advertised, "--advertise", p.balancer)
+		p.nodes = append(p.nodes, v)
+		p.launch(node)
+	}
+	p.checkHealth()
+	nodetest.Balance(t, nodetest.Loopback, p.balancer, p.backends)
+	t.Cleanup(p.checkLogs)
+	return p
+}
+
+// checkHealth asks as a load balancer does, and so learns of a change late.
+func (p *processes) checkHealth() {
+	var checking sync.WaitGroup
+	p.t.Cleanup(checking.Wait)
+	for node := metadataNodes; node < allNodes; node++ {
+		checking.Go(func() {
+			for sleep(p.t.Context(), 500*time.Millisecond) {
+				p.healthy[node].Store(p.ready(node))
+			}
+		})
+	}
+}
+
+func (p *processes) backends() (addresses []string) {
+	for node, v := range p.nodes {
+		if p.healthy[node].Load() {
+			addresses = append(addresses, v.Addr)
+		}
+	}
+	return addresses
+}
+
+// checkLogs looks for what no fault of this driver can excuse.
+func (p *processes) checkLogs() {
+	for node, v := range p.nodes {
+		for line := range strings.Lines(v.Log()) {
+			if strings.Contains(line, "level=ERROR") || strings.HasPrefix(line, "panic: ") {
+				p.t.Errorf("node %d logged: %s", node, line)
+			}
+		}
+	}
+}
+
+func (p *processes) address() string { return p.balancer }
+
+func (*processes) dial(ctx context.Context, address string) (net.Conn, error) {
+	return nodetest.Loopback.Dial(ctx, address)
+}
+
+func (p *processes) ready(node int) bool {
+	client := http.Client{Timeout: 2 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+	response, err := client.Get(p.nodes[node].HTTP + "/readyz")
+	if err != nil {
+		return false
+	}
+	defer response.Body.Close()
+	return response.StatusCode == http.StatusOK
+}
+
+func (p *processes) launch(node int) {
+	p.nodes[node].Launch()
+	p.pids[node].Store(int64(p.nodes[node].PID()))
+}
+
+func (p *processes) wipe(node int) {
+	if err := os.RemoveAll(p.nodes[node].DataDir); err != nil {
+		p.t.Error(err)
+	}
+}
+
+func (p *processes) peer(node int) string { return p.peers[node] }
+func (p *processes) stop(node int)        { p.nodes[node].Stop() }
+func (p *processes) kill(node int)        { p.nodes[node].Kill() }
+func (p *processes) pause(node int)       { p.nodes[node].Pause() }
+func (p *processes) resume(node int)      { p.nodes[node].Resume() }

@@ -1,0 +1,155 @@
+//go:build synctests
+
+package fault
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"virga/internal/bucket"
+	"virga/internal/bucket/buckettest"
+	"virga/internal/fault"
+	"virga/internal/node"
+	"virga/internal/node/nodetest"
+)
+
+func TestSimulation(t *testing.T) { simulate(t, 1, 4) }
+
+func simulate(t *testing.T, firstSeed, lastSeed uint64) {
+	if seed, chosen := chosenSeed(t); chosen {
+		firstSeed, lastSeed = seed, seed
+	}
+	length := chosenLength(t, time.Minute)
+	for seed := firstSeed; seed <= lastSeed; seed++ {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			synctest.Test(t, func(t *testing.T) {
+				s := newSimulation(t, seed)
+				runTrial(t, s, seed, length, append(s.faults(), commonFaults...))
+			})
+		})
+	}
+}
+
+// simulation is a cluster in this process. Each of its kills is a power cut.
+type simulation struct {
+	weather
+	t     *testing.T
+	inner *nodetest.Cluster
+	nodes []*nodetest.Node
+}
+
+func newSimulation(t *testing.T, seed uint64) *simulation {
+	s := &simulation{t: t, weather: weather{dice: newDice(seed, "bucket")}}
+	d := newDice(seed, "cluster")
+	options := []nodetest.Option{
+		nodetest.BehindBalancer,
+		nodetest.FlushEvery(pick(d, []time.Duration{0, 100 * time.Millisecond, 250 * time.Millisecond})),
+		func(c *node.Config) {
+			c.Bucket = bucket.Resilient(buckettest.NewFaulty(c.Bucket, s.decide), bucket.Options{Logger: c.Logger})
+		},
+	}
+	for key, value := range properties() {
+		options = append(options, nodetest.Set(key, value))
+	}
+	s.inner = nodetest.StartCluster(t, gatewayNodes, options...)
+	s.inner.Network.SetLatency(d.between(100*time.Microsecond, 5*time.Millisecond))
+	s.nodes = slices.Concat(s.inner.Metadata, s.inner.Gateways)
+	for _, n := range s.inner.Metadata {
+		store, log := n.Disk()
+		store.SetSyncTime(d.between(0, 20*time.Millisecond))
+		log.SetSyncTime(d.between(0, 20*time.Millisecond))
+	}
+	return s
+}
+
+func (s *simulation) decide(buckettest.Call) buckettest.Fault {
+	switch trouble, delay := s.next(); trouble {
+	case refusing:
+		return buckettest.Fault{Delay: delay, Before: buckettest.ErrInjected}
+	case lying:
+		return buckettest.Fault{Delay: delay, After: buckettest.ErrInjected}
+	default:
+		return buckettest.Fault{Delay: delay}
+	}
+}
+
+func (*simulation) address() string { return nodetest.BalancerAddr }
+
+func (s *simulation) dial(ctx context.Context, address string) (net.Conn, error) {
+	return s.inner.Network.Host("client").Dial(ctx, address)
+}
+
+func (s *simulation) peer(node int) string { return s.nodes[node].Peer() }
+func (s *simulation) ready(node int) bool  { return s.nodes[node].Ready() }
+func (s *simulation) stop(node int)        { s.survived(node).Stop() }
+func (s *simulation) kill(node int)        { s.survived(node).Kill() }
+func (s *simulation) wipe(node int)        { s.nodes[node].Wipe() }
+func (s *simulation) pause(node int)       { s.nodes[node].Pause() }
+func (s *simulation) resume(node int)      { s.nodes[node].Resume() }
+func (s *simulation) cut(a, b int)         { s.inner.Cut(s.nodes[a], s.nodes[b]) }
+func (s *simulation) mend(a, b int)        { s.inner.Mend(s.nodes[a], s.nodes[b]) }
+
+func (s *simulation) launch(node int) {
+	if err := s.nodes[node].Launch(); err != nil {
+		s.t.Errorf("launch node %d: %v", node, err)
+	}
+}
+
+// survived returns a node, and fails the test if it has stopped by itself.
+func (s *simulation) survived(node int) *nodetest.Node {
+	if err := s.nodes[node].Err(); err != nil {
+		s.t.Errorf("node %d had stopped by itself: %v", node, err)
+	}
+	return s.nodes[node]
+}
+
+// faults are those that need a simulated disk.
+func (s *simulation) faults() []mishap {
+	return []mishap{{theTier | theGateways, s.blackOut}, {theTier, s.rotStore}, {theTier, s.rotLog}}
+}
+
+func (s *simulation) blackOut(r round) {
+	r.note("cut the power of every node")
+	nodetest.Kill(s.nodes...)
+	r.relaunch(r.Perm(allNodes)...)
+}
+
+// rotStore damages the state of a node while it runs.
+func (s *simulation) rotStore(r round) {
+	node := r.member()
+	r.note("corrupt the store of %d; %d led", node, r.leader)
+	store, _ := s.nodes[node].Disk()
+	store.Corrupt()
+	s.replaceCorrupt(r, node)
+}
+
+// rotLog flips a bit in the Raft log of a node that is down.
+func (s *simulation) rotLog(r round) {
+	node := r.member()
+	r.note("corrupt the log of %d; %d led", node, r.leader)
+	s.kill(node)
+	_, log := s.nodes[node].Disk()
+	log.Corrupt(r.Uint64())
+	s.launch(node)
+	s.replaceCorrupt(r, node)
+}
+
+// replaceCorrupt insists that the node stops, and then does as its message says.
+func (s *simulation) replaceCorrupt(r round, node int) {
+	r.await(fmt.Sprintf("the corrupt node %d to stop", node), func(context.Context) error {
+		if err := s.nodes[node].Err(); !errors.Is(err, fault.Damaged) {
+			return fmt.Errorf("its error is %v", err)
+		}
+		return nil
+	})
+	s.nodes[node].Kill()
+	s.wipe(node)
+	r.relaunch(node)
+}
