@@ -1,0 +1,124 @@
+//go:build synctests
+
+package cluster
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"virga/internal/node/nodetest"
+)
+
+func TestFailuresDoNotRebalanceAGroup(t *testing.T) {
+	for name, protocol := range map[string]kgo.Opt{"classic": kgo.Balancers(kgo.RangeBalancer()), "consumer": kgo.ServerSideBalancer()} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, 2, shared, func(t *testing.T, c *nodetest.Cluster) { failUnderGroup(t, c, protocol) })
+		})
+	}
+}
+
+func failUnderGroup(t *testing.T, c *nodetest.Cluster, protocol kgo.Opt) {
+	const partitions, sessionTimeout = 4, 45 * time.Second
+	createTopic(t, c.Gateways[0], topic, partitions, nil)
+	var moves, owned atomic.Int64
+	count := func(sign int) func(context.Context, *kgo.Client, map[string][]int32) {
+		return func(_ context.Context, _ *kgo.Client, moved map[string][]int32) {
+			moves.Add(int64(len(moved[topic])))
+			owned.Add(int64(sign * len(moved[topic])))
+		}
+	}
+	var members [2]*kgo.Client
+	for i := range members {
+		members[i] = balanced(c, protocol, kgo.ConsumerGroup("readers"), kgo.ConsumeTopics(topic), kgo.SessionTimeout(sessionTimeout),
+			kgo.OnPartitionsAssigned(count(+1)), kgo.OnPartitionsRevoked(count(-1)), kgo.OnPartitionsLost(count(-1)))
+	}
+	time.Sleep(15 * time.Second)
+	type standing struct {
+		ids           [2]string
+		generations   [2]int32
+		moves, owning int64
+	}
+	now := func() (s standing) {
+		for i, m := range members {
+			s.ids[i], s.generations[i] = m.GroupMetadata()
+		}
+		s.moves, s.owning = moves.Load(), owned.Load()
+		return s
+	}
+	settled := now()
+	if settled.owning != partitions || min(settled.generations[0], settled.generations[1]) < 1 {
+		t.Fatalf("the group has not settled: %+v", settled)
+	}
+
+	bounce := func(n *nodetest.Node, down func(*nodetest.Node)) {
+		down(n)
+		time.Sleep(pastLease)
+		c.Start(n)
+	}
+	for _, step := range []struct {
+		name string
+		do   func()
+	}{
+		{"the leader was killed", func() { bounce(c.Leader(), (*nodetest.Node).Kill) }},
+		{"the leader was stopped", func() { bounce(c.Leader(), (*nodetest.Node).Stop) }},
+		{"the leader was paused", func() {
+			leader := c.Leader()
+			leader.Pause()
+			time.Sleep(pastLease)
+			leader.Resume()
+		}},
+		{"a gateway was killed", func() { bounce(c.Gateways[0], (*nodetest.Node).Kill) }},
+		{"the other gateway was killed", func() { bounce(c.Gateways[1], (*nodetest.Node).Kill) }},
+		{"a gateway vanished, and sessions had time to end", func() {
+			c.Gateways[0].Pause()
+			time.Sleep(sessionTimeout + pastLease)
+			c.Gateways[0].Resume()
+			time.Sleep(pastLease)
+		}},
+	} {
+		if step.do(); now() != settled {
+			t.Fatalf("after %s the group is %+v, and it was %+v", step.name, now(), settled)
+		}
+	}
+}
+
+// A commit waits in the socket of a paused gateway while its client gives up and
+// commits a later offset through another.
+func TestPausedGatewayDeliversNoOldCommit(t *testing.T) {
+	const clientTimeout = 10 * time.Second
+	for name, meanwhile := range map[string]func(*nodetest.Cluster){
+		"its lease ends": func(*nodetest.Cluster) { time.Sleep(clientTimeout) },
+		"no leader is there to end its lease": func(c *nodetest.Cluster) {
+			each := func(change func(a, b *nodetest.Node)) {
+				for i, n := range c.Metadata {
+					change(n, c.Metadata[(i+1)%len(c.Metadata)])
+				}
+			}
+			each(c.Cut)
+			time.Sleep(clientTimeout)
+			each(c.Mend)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, 2, nil, func(t *testing.T, c *nodetest.Cluster) {
+				paused := c.Gateways[0].Dial()
+				paused.Topic(topic)
+				c.Gateways[0].Pause()
+				paused.Send(commitRequest(1))
+				meanwhile(c)
+				if err := commit(c.Gateways[1].Dial(), 2); err != nil {
+					t.Fatal(err)
+				}
+				c.Gateways[0].Resume()
+				time.Sleep(pastLease)
+				if offset, err := committed(c.Gateways[0].Dial()); offset != 2 {
+					t.Errorf("the committed offset is %d (%v), want 2", offset, err)
+				}
+			})
+		})
+	}
+}
