@@ -4,11 +4,13 @@ package cluster
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"virga/internal/node/nodetest"
 )
@@ -121,4 +123,41 @@ func TestPausedGatewayDeliversNoOldCommit(t *testing.T) {
 			})
 		})
 	}
+}
+
+// A commit is stuck on its way to a leader that loses the lead and wins it back.
+func TestFormerLeaderTakesNoOldCommit(t *testing.T) {
+	simulate(t, 1, nil, func(t *testing.T, c *nodetest.Cluster) {
+		gateway, first := c.Gateways[0], c.Leader()
+		conn := gateway.Dial()
+		conn.Topic(topic)
+		c.Cut(gateway, first)
+		conn.Send(commitRequest(1))
+		others := slices.DeleteFunc(slices.Clone(c.Metadata), func(n *nodetest.Node) bool { return n == first })
+		c.Cut(first, others[0])
+		c.Cut(first, others[1])
+		nodetest.Receive[*kmsg.OffsetCommitResponse](conn)
+		for commit(conn, 2) != nil {
+			time.Sleep(100 * time.Millisecond)
+		}
+
+		c.Mend(first, others[0])
+		c.Mend(first, others[1])
+		time.Sleep(time.Second)
+		second := c.Leader()
+		third := others[1-slices.Index(others, second)]
+		third.Pause() // so that the lead can pass only to the first
+		time.Sleep(time.Second)
+		second.Stop()
+		third.Resume()
+		time.Sleep(time.Second)
+		if c.Leader() != first {
+			t.Fatal("the lead has not come back")
+		}
+		c.Mend(gateway, first)
+		time.Sleep(3 * time.Second)
+		if offset, err := committed(gateway.Dial()); offset != 2 {
+			t.Errorf("the committed offset is %d (%v), want 2", offset, err)
+		}
+	})
 }
