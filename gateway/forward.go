@@ -1,10 +1,13 @@
 package gateway
 
 import (
+	"errors"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"virga/internal/metapb"
+	"virga/metadata"
 )
 
 // forwarded makes a handler that has the coordinator answer. If the coordinator
@@ -15,10 +18,13 @@ func forwarded[R kmsg.Request](refuse func(request R, code int16) kmsg.Response)
 		if key := c.api.key; key == kmsg.JoinGroup || key == kmsg.SyncGroup {
 			ctx = c.conn.reading // they wait for the other members, for as long as it takes
 		}
-		body, err := c.conn.session.Forward(ctx, &metapb.Forward{
+		body, err := c.conn.session.Forward(ctx, c.conn.opened, &metapb.Forward{
 			Key: int32(request.Key()), Version: int32(request.GetVersion()), Body: c.frame.Body,
 			ClientId: []byte(c.frame.ClientID), Host: c.conn.host,
 		})
+		if errors.Is(err, metadata.ErrLapsed) {
+			c.conn.stopReading()
+		}
 		if err != nil {
 			c.conn.gateway.options.Logger.Debug("no answer from the coordinator", "api", c.api.name(), "error", err)
 			return refuse(request, kerr.CoordinatorNotAvailable.Code)

@@ -39,6 +39,8 @@ type Session struct {
 	mu                        sync.Mutex
 	epoch                     uint32
 	heard                     time.Time
+	regained                  time.Time // the end of the last silence that was as long as a lease
+	term                      uint64    // the leader's, as last heard
 	loads                     map[uint64]*metapb.Load
 	nextProducer, producerEnd ids.Producer
 }
@@ -65,7 +67,10 @@ func (s *Session) Loads() map[uint64]*metapb.Load {
 func (s *Session) hear(news *metapb.News) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.heard, s.epoch = time.Now(), max(s.epoch, news.GetEpoch())
+	if time.Since(s.heard) >= leaseLength {
+		s.regained = time.Now()
+	}
+	s.heard, s.term, s.epoch = time.Now(), news.GetFeed().GetTerm(), max(s.epoch, news.GetEpoch())
 	if news.GetLoads() != nil {
 		s.loads = news.GetLoads()
 	}
@@ -147,15 +152,4 @@ func (s *Session) NewProducer(ctx context.Context) (ids.Producer, error) {
 	id := ids.Producer(result.GetFirst())
 	s.nextProducer, s.producerEnd = id+1, id+producerBlock
 	return id, nil
-}
-
-// Forward sends a Kafka request to its coordinator, once, and returns the
-// encoded response. It sets the request's lease.
-func (s *Session) Forward(ctx context.Context, request *metapb.Forward) ([]byte, error) {
-	request.Lease = uint64(s.lease)
-	reply, err := s.client.router.call(ctx, &metapb.Request{Body: &metapb.Request_Forward{Forward: request}})
-	if errors.Is(err, fault.LeaseLost) {
-		s.end(err)
-	}
-	return reply.GetResponse(), err
 }

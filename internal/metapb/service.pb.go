@@ -704,13 +704,15 @@ func (x *PartitionChange) GetExtents() []*Extent {
 
 // Forward carries a Kafka request to its coordinator, as the client sent it.
 type Forward struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Lease         uint64                 `protobuf:"varint,1,opt,name=lease,proto3" json:"lease,omitempty"`
-	Key           int32                  `protobuf:"varint,2,opt,name=key,proto3" json:"key,omitempty"`
-	Version       int32                  `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
-	Body          []byte                 `protobuf:"bytes,4,opt,name=body,proto3" json:"body,omitempty"`
-	ClientId      []byte                 `protobuf:"bytes,5,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
-	Host          string                 `protobuf:"bytes,6,opt,name=host,proto3" json:"host,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Lease    uint64                 `protobuf:"varint,1,opt,name=lease,proto3" json:"lease,omitempty"`
+	Key      int32                  `protobuf:"varint,2,opt,name=key,proto3" json:"key,omitempty"`
+	Version  int32                  `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
+	Body     []byte                 `protobuf:"bytes,4,opt,name=body,proto3" json:"body,omitempty"`
+	ClientId []byte                 `protobuf:"bytes,5,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
+	Host     string                 `protobuf:"bytes,6,opt,name=host,proto3" json:"host,omitempty"`
+	// The term of the leader that it is meant for. Any other refuses it.
+	Term          uint64 `protobuf:"varint,15,opt,name=term,proto3" json:"term,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -785,6 +787,13 @@ func (x *Forward) GetHost() string {
 		return x.Host
 	}
 	return ""
+}
+
+func (x *Forward) GetTerm() uint64 {
+	if x != nil {
+		return x.Term
+	}
+	return 0
 }
 
 type ListMembers struct {
@@ -1015,14 +1024,15 @@ const file_internal_metapb_service_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\v2\x17.virga.meta.PartitionIDR\x02id\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\x12*\n" +
 	"\x06bounds\x18\x03 \x01(\v2\x12.virga.meta.BoundsR\x06bounds\x12,\n" +
-	"\aextents\x18\x04 \x03(\v2\x12.virga.meta.ExtentR\aextents\"\x90\x01\n" +
+	"\aextents\x18\x04 \x03(\v2\x12.virga.meta.ExtentR\aextents\"\xa4\x01\n" +
 	"\aForward\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\x04R\x05lease\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\x05R\x03key\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\x05R\aversion\x12\x12\n" +
 	"\x04body\x18\x04 \x01(\fR\x04body\x12\x1b\n" +
 	"\tclient_id\x18\x05 \x01(\fR\bclientId\x12\x12\n" +
-	"\x04host\x18\x06 \x01(\tR\x04host\"\r\n" +
+	"\x04host\x18\x06 \x01(\tR\x04host\x12\x12\n" +
+	"\x04term\x18\x0f \x01(\x04R\x04term\"\r\n" +
 	"\vListMembers\"(\n" +
 	"\fRemoveMember\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\"\xaa\x01\n" +

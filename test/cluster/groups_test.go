@@ -9,10 +9,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
+	"google.golang.org/protobuf/proto"
 
+	"virga/internal/metapb"
+	"virga/internal/node"
 	"virga/internal/node/nodetest"
+	"virga/metadata"
 )
 
 func TestFailuresDoNotRebalanceAGroup(t *testing.T) {
@@ -127,36 +131,46 @@ func TestPausedGatewayDeliversNoOldCommit(t *testing.T) {
 
 // A commit is stuck on its way to a leader that loses the lead and wins it back.
 func TestFormerLeaderTakesNoOldCommit(t *testing.T) {
-	simulate(t, 1, nil, func(t *testing.T, c *nodetest.Cluster) {
-		gateway, first := c.Gateways[0], c.Leader()
-		conn := gateway.Dial()
+	simulate(t, 0, nil, func(t *testing.T, c *nodetest.Cluster) {
+		var deliver func()
+		conn := c.AddGateway(func(config *node.Config) {
+			config.Intercept = func(next metadata.Link) metadata.Link {
+				return func(ctx context.Context, request *metapb.Request) (*metapb.Reply, error) {
+					if request.GetForward() == nil || deliver != nil {
+						return next(ctx, request)
+					}
+					stuck := proto.CloneOf(request)
+					deliver = func() {
+						if _, err := next(t.Context(), stuck); err != nil {
+							t.Errorf("deliver the old commit: %v", err)
+						}
+					}
+					return nil, context.DeadlineExceeded
+				}
+			}
+		}).Dial()
 		conn.Topic(topic)
-		c.Cut(gateway, first)
-		conn.Send(commitRequest(1))
-		others := slices.DeleteFunc(slices.Clone(c.Metadata), func(n *nodetest.Node) bool { return n == first })
-		c.Cut(first, others[0])
-		c.Cut(first, others[1])
-		nodetest.Receive[*kmsg.OffsetCommitResponse](conn)
-		for commit(conn, 2) != nil {
-			time.Sleep(100 * time.Millisecond)
+		if err := commit(conn, 1); !kerr.IsRetriable(err) {
+			t.Fatalf("the stuck commit got %v", err)
+		}
+		first := c.Leader()
+		first.Restart()
+		time.Sleep(time.Second)
+		if err := commit(conn, 2); err != nil {
+			t.Fatal(err)
 		}
 
-		c.Mend(first, others[0])
-		c.Mend(first, others[1])
-		time.Sleep(time.Second)
 		second := c.Leader()
-		third := others[1-slices.Index(others, second)]
-		third.Pause() // so that the lead can pass only to the first
+		third := c.Metadata[slices.IndexFunc(c.Metadata, func(n *nodetest.Node) bool { return n != first && n != second })]
+		third.Kill() // so that the lead can pass only to the first
 		time.Sleep(time.Second)
 		second.Stop()
-		third.Resume()
-		time.Sleep(time.Second)
-		if c.Leader() != first {
+		c.Start(third)
+		if time.Sleep(time.Second); c.Leader() != first {
 			t.Fatal("the lead has not come back")
 		}
-		c.Mend(gateway, first)
-		time.Sleep(3 * time.Second)
-		if offset, err := committed(gateway.Dial()); offset != 2 {
+		deliver()
+		if offset, err := committed(conn); offset != 2 {
 			t.Errorf("the committed offset is %d (%v), want 2", offset, err)
 		}
 	})

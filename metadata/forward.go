@@ -1,0 +1,62 @@
+package metadata
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"virga/internal/fault"
+	"virga/internal/metapb"
+)
+
+// A forwarded request has no turn, so one that arrives after its client has given
+// up could undo what the client did next: an old offset commit over a newer one.
+// The lease fences most of those, but it outlasts any time without a leader. So:
+//
+//   - A gateway that has been out of touch for leaseLength may have been paused,
+//     and forwards nothing more from the connections that it had then.
+//   - A request names the leader's term, since one that is stuck on its way to a
+//     leader may arrive when that member leads again.
+const leaseLength = leaseTicks * leaseTick
+
+var (
+	// ErrLapsed means that a connection's requests may be old, and it should be closed.
+	ErrLapsed = fault.Unavailable.New("the gateway was out of touch with the metadata leader while this connection was open")
+
+	errOutOfTouch = fault.Unavailable.New("the gateway is out of touch with the metadata leader")
+	errOtherTerm  = fault.OutOfTurn.New("the request was meant for another leader")
+)
+
+// Forward has the coordinator act at most once on a Kafka request, from a
+// connection that was opened at the given time, and returns the encoded response.
+// It sets the request's lease and term.
+func (s *Session) Forward(ctx context.Context, opened time.Time, request *metapb.Forward) ([]byte, error) {
+	for backoff := firstBackoff; ; backoff = min(2*backoff, maxBackoff) {
+		term, err := s.vouchFor(opened)
+		if err != nil {
+			return nil, err
+		}
+		request.Lease, request.Term = uint64(s.lease), term
+		reply, err := s.client.router.call(ctx, &metapb.Request{Body: &metapb.Request_Forward{Forward: request}})
+		if errors.Is(err, fault.LeaseLost) {
+			s.end(err)
+		}
+		// The feed is about to bring the new term.
+		if !errors.Is(err, fault.OutOfTurn) || !sleep(ctx, backoff) {
+			return reply.GetResponse(), err
+		}
+	}
+}
+
+// vouchFor returns the leader's term, unless the connection's requests may be old.
+func (s *Session) vouchFor(opened time.Time) (term uint64, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case time.Since(s.heard) >= leaseLength:
+		return 0, errOutOfTouch
+	case opened.Before(s.regained):
+		return 0, ErrLapsed
+	}
+	return s.term, nil
+}
