@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"virga/internal/bucket"
 	"virga/internal/clusterapi"
 	"virga/internal/node/nodetest"
 )
@@ -30,6 +31,9 @@ type cluster interface {
 	// address is the balancer's, which every gateway advertises.
 	address() string
 	dial(ctx context.Context, address string) (net.Conn, error)
+
+	// bucket reaches the objects directly, with no fault in the way.
+	bucket() bucket.Bucket
 
 	// peer returns a node's cluster address.
 	peer(node int) string

@@ -14,11 +14,13 @@ import (
 	"testing"
 	"time"
 
+	"virga/internal/bucket"
+	"virga/internal/bucket/s3"
 	"virga/internal/node/nodetest"
 	"virga/test/internal/rig"
 )
 
-func TestProcesses(t *testing.T) { tryProcesses(t, 1, 100*time.Second) }
+func TestProcesses(t *testing.T) { tryProcesses(t, 1, 80*time.Second) }
 
 // tryProcesses uses a seed of its own choosing if given 0.
 func tryProcesses(t *testing.T, seed uint64, length time.Duration) {
@@ -37,6 +39,7 @@ type processes struct {
 	*switchboard
 	t        *testing.T
 	balancer string
+	objects  bucket.Bucket
 	peers    []string
 	nodes    []*rig.Virga
 	healthy  [allNodes]atomic.Bool
@@ -45,6 +48,7 @@ type processes struct {
 func newProcesses(t *testing.T, seed uint64) *processes {
 	p := &processes{weather: weather{dice: newDice(seed, "bucket")}, switchboard: newSwitchboard(t), t: t, balancer: rig.FreeAddr(t)}
 	minio := rig.StartMinIO(t)
+	p.objects = openBucket(t, minio)
 	minio.Endpoint = faultyProxy(t, minio.Endpoint, &p.weather)
 	flags := []string{"--bucket", minio.BucketURL("virga")}
 	for key, value := range properties() {
@@ -68,6 +72,19 @@ func newProcesses(t *testing.T, seed uint64) *processes {
 	nodetest.Balance(t, nodetest.Loopback, p.balancer, p.backends)
 	t.Cleanup(p.checkLogs)
 	return p
+}
+
+func openBucket(t *testing.T, minio *rig.MinIO) bucket.Bucket {
+	for _, variable := range rig.Credentials() {
+		name, value, _ := strings.Cut(variable, "=")
+		t.Setenv(name, value)
+	}
+	b, err := bucket.Open(t.Context(), minio.BucketURL("virga"), bucket.Options{Drivers: map[string]bucket.Driver{"s3": s3.Open}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = b.Close() })
+	return b
 }
 
 // checkHealth asks as a load balancer does, and so learns of a change late.
@@ -104,6 +121,8 @@ func (p *processes) checkLogs() {
 }
 
 func (p *processes) address() string { return p.balancer }
+
+func (p *processes) bucket() bucket.Bucket { return p.objects }
 
 func (*processes) dial(ctx context.Context, address string) (net.Conn, error) {
 	return nodetest.Loopback.Dial(ctx, address)

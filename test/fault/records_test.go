@@ -16,10 +16,17 @@ import (
 	"virga/test/fault/internal/history"
 )
 
+// key comes round often enough for compaction to have work, yet leaves a record
+// the last of its key for a while.
+func key(r history.Record) string {
+	const keys = 37
+	return fmt.Sprint(r.Producer, "/", r.Serial%keys)
+}
+
 // encode makes a record of about size bytes, whose value names it.
 func encode(p history.Partition, r history.Record, size int) *kgo.Record {
 	name := []byte(r.String() + " ")
-	return &kgo.Record{Topic: p.Topic, Partition: p.Index, Value: bytes.Repeat(name, 1+size/len(name))}
+	return &kgo.Record{Topic: p.Topic, Partition: p.Index, Key: []byte(key(r)), Value: bytes.Repeat(name, 1+size/len(name))}
 }
 
 // decode gives a value that encode did not make a name that nobody sent.

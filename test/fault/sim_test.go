@@ -82,6 +82,8 @@ func (s *simulation) decide(buckettest.Call) buckettest.Fault {
 
 func (*simulation) address() string { return nodetest.BalancerAddr }
 
+func (s *simulation) bucket() bucket.Bucket { return s.inner.Bucket }
+
 func (s *simulation) dial(ctx context.Context, address string) (net.Conn, error) {
 	return s.inner.Network.Host("client").Dial(ctx, address)
 }

@@ -15,7 +15,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"virga/test/fault/internal/history"
@@ -33,8 +32,8 @@ type workload struct {
 	start func(*trial) (finish func())
 }
 
-// workloads all run at once.
-var workloads = []workload{logWorkload}
+// workloads all run at once, and finish in this order.
+var workloads = []workload{logWorkload, housekeepingWorkload}
 
 func properties() map[string]string {
 	all := map[string]string{}
@@ -139,19 +138,6 @@ func (tr *trial) client(name string, options ...kgo.Opt) *kgo.Client {
 		tr.Fatal(err)
 	}
 	return client
-}
-
-// createTopic returns the new topic's partitions.
-func (tr *trial) createTopic(name string, count int32, configs map[string]*string) (partitions []history.Partition) {
-	client := tr.client("admin")
-	defer client.Close()
-	if _, err := kadm.NewClient(client).CreateTopic(tr.Context(), count, -1, configs, name); err != nil {
-		tr.Fatalf("create the topic %s: %v", name, err)
-	}
-	for i := range count {
-		partitions = append(partitions, history.Partition{Topic: name, Index: i})
-	}
-	return partitions
 }
 
 // await returns once check passes, and fails the trial if it never does.

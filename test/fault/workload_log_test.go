@@ -15,7 +15,8 @@ import (
 )
 
 // logWorkload has idempotent producers, a group of each protocol whose members
-// come and go, and a watcher of the end offsets and the committed ones.
+// come and go, a reader at every depth, and a watcher of the end offsets and the
+// committed ones.
 var logWorkload = workload{
 	properties: map[string]string{"group.initial.rebalance.delay.ms": "0"},
 	start:      startLog,
@@ -24,25 +25,22 @@ var logWorkload = workload{
 const (
 	logTopic      = "events"
 	logPartitions = 4
-	logProducers  = 3
+	logProducers  = 2
 	groupSize     = 2
 
 	classicGroup  = "classic"
 	consumerGroup = "consumer"
 )
 
-type logClients struct {
-	*trial
-	history    *history.History
-	partitions []history.Partition
-}
+type logClients struct{ *topic }
 
 func startLog(tr *trial) (finish func()) {
-	c := &logClients{trial: tr, history: history.New(classicGroup, consumerGroup), partitions: tr.createTopic(logTopic, logPartitions, nil)}
+	c := &logClients{tr.createTopic(logTopic, logPartitions, nil, classicGroup, consumerGroup)}
 	for i := range logProducers {
 		tr.actors.Go(func() { c.produce(fmt.Sprint("producer", i)) })
 	}
 	tr.actors.Go(c.watch)
+	tr.actors.Go(c.browse)
 
 	var members sync.WaitGroup
 	reading, stop := context.WithCancel(tr.Context())
@@ -60,34 +58,6 @@ func startLog(tr *trial) (finish func()) {
 		members.Wait()
 		tr.note("%s: %d records", logTopic, len(c.history.Sends))
 		tr.report(c.history.Check(log))
-	}
-}
-
-// produce never gives a record up, so every one must be acknowledged in the end.
-func (c *logClients) produce(name string) {
-	const maxBuffered = 500
-	client := c.client(name, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
-		kgo.StopProducerOnDataLossDetected(), kgo.ProducerBatchCompression(kgo.NoCompression()))
-	defer client.Close()
-	d := newDice(c.seed, name)
-	for serial := 0; sleep(c.busy, d.between(time.Millisecond, 150*time.Millisecond)); serial++ {
-		if client.BufferedProduceRecords() >= maxBuffered {
-			continue
-		}
-		p, r := pick(d, c.partitions), history.Record{Producer: name, Serial: serial}
-		acknowledge := c.history.Send(p, r)
-		client.Produce(c.Context(), encode(p, r, 1<<d.IntN(12)), func(sent *kgo.Record, err error) {
-			if err != nil {
-				c.Errorf("%v was refused: %v", r, err)
-				return
-			}
-			acknowledge(sent.Offset)
-		})
-	}
-	ctx, cancel := context.WithTimeout(c.Context(), patience)
-	defer cancel()
-	if err := client.Flush(ctx); err != nil {
-		c.Errorf("%s still has %d records unanswered", name, client.BufferedProduceRecords())
 	}
 }
 

@@ -109,9 +109,11 @@ func (c *checker) index(p Partition, offset int64) (int, bool) {
 	return slices.BinarySearchFunc(c.log[p], offset, func(e Entry, offset int64) int { return cmp.Compare(e.Offset, offset) })
 }
 
-func (c *checker) stored(p Partition, e Entry) bool {
-	i, found := c.index(p, e.Offset)
-	return found && c.log[p][i] == e
+func (c *checker) lost(p Partition, e Entry) bool {
+	if i, found := c.index(p, e.Offset); found {
+		return c.log[p][i] != e
+	}
+	return c.Removable == nil || !c.Removable(p, e)
 }
 
 func (c *checker) checkSends() {
@@ -120,7 +122,7 @@ func (c *checker) checkSends() {
 			continue
 		}
 		c.witness("its producer", s.Partition, s.Entry)
-		if !c.stored(s.Partition, s.Entry) {
+		if c.lost(s.Partition, s.Entry) {
 			c.report(Lost, "%v was acknowledged at %v", s.Record, place{s.Partition, s.Offset})
 		}
 	}
@@ -131,13 +133,15 @@ func (c *checker) checkRuns() {
 		for i, e := range entries {
 			at := place{run.Partition, e.Offset}
 			c.witness(run.Consumer, run.Partition, e)
-			if !c.stored(run.Partition, e) {
+			if c.lost(run.Partition, e) {
 				c.report(Lost, "%s read %v at %v", run.Consumer, e.Record, at)
 			}
-			if i == 0 {
-				continue
+			last := e.Offset - 1
+			if i > 0 {
+				last = entries[i-1].Offset
+			} else if sought, known := c.Seeks[run]; known {
+				last = sought - 1
 			}
-			last := entries[i-1].Offset
 			switch next, _ := c.index(run.Partition, last+1); {
 			case e.Offset <= last && slices.Contains(entries[:i], e):
 				c.report(Repeated, "%s read %v again after offset %d", run.Consumer, at, last)

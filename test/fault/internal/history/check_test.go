@@ -44,6 +44,10 @@ func TestSoundHistoryPasses(t *testing.T) {
 	if found := h.Check(log); len(found) > 0 {
 		t.Errorf("found %v", found)
 	}
+	h.Removable = func(_ Partition, e Entry) bool { return e.Offset < 2 }
+	if found := h.Check(Log{partition: log[partition][2:]}); len(found) > 0 {
+		t.Errorf("after a trim, found %v", found)
+	}
 }
 
 func TestPlantedFaultsAreFound(t *testing.T) {
@@ -56,6 +60,10 @@ func TestPlantedFaultsAreFound(t *testing.T) {
 			log[partition], h.Runs[first] = log[partition][1:], h.Runs[first][1:]
 		}},
 		{"an unacknowledged record vanishes once read", Lost, func(_ *History, log Log) { log[partition] = log[partition][:5] }},
+		{"housekeeping takes more than it may", Lost, func(h *History, log Log) {
+			h.Removable = func(_ Partition, e Entry) bool { return e.Offset < 1 }
+			log[partition] = log[partition][2:]
+		}},
 		{"a retry is stored again", Repeated, func(_ *History, log Log) {
 			log[partition] = append(log[partition], Entry{7, Record{"writer", 5}})
 		}},
@@ -69,6 +77,7 @@ func TestPlantedFaultsAreFound(t *testing.T) {
 		{"a consumer finds a record elsewhere", TwoOffsets, func(h *History, _ Log) { h.Runs[first][3].Offset = 3 }},
 		{"an offset is given out twice", TwoRecords, func(h *History, _ Log) { h.Send(partition, Record{"other", 0})(5) }},
 		{"a fetch leaves a record out", Skipped, func(h *History, _ Log) { h.Runs[first] = slices.Delete(h.Runs[first], 2, 3) }},
+		{"a seek lands too far on", Skipped, func(h *History, _ Log) { h.Seek(second, 1) }},
 		{"a consumer takes over too far on", NeverSeen, func(h *History, _ Log) { h.Runs[second] = h.Runs[second][3:] }},
 		{"only another group reads", NeverSeen, func(h *History, _ Log) { h.Groups = append(h.Groups, "idlers") }},
 		{"a record comes from nowhere", NeverSent, func(_ *History, log Log) {

@@ -78,13 +78,16 @@ type History struct {
 
 	Sends  []Send
 	Runs   map[Run][]Entry
+	Seeks  map[Run]int64
 	Marks  map[Mark][]Sighting
 	Groups []string
+	// Removable, if set, says which entries housekeeping may have taken from the log.
+	Removable func(Partition, Entry) bool
 }
 
 // New returns a history in which each of the groups must see every record.
 func New(groups ...string) *History {
-	return &History{Runs: map[Run][]Entry{}, Marks: map[Mark][]Sighting{}, Groups: groups}
+	return &History{Runs: map[Run][]Entry{}, Seeks: map[Run]int64{}, Marks: map[Mark][]Sighting{}, Groups: groups}
 }
 
 // Now returns a moment later than any before.
@@ -111,6 +114,13 @@ func (h *History) Send(p Partition, r Record) (acknowledge func(offset int64)) {
 		s := &h.Sends[i]
 		s.Ended, s.Offset, s.Acknowledged = h.tick(), offset, true
 	}
+}
+
+// Seek notes the offset at which a run is to begin, if that is known.
+func (h *History) Seek(run Run, offset int64) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.Seeks[run] = offset
 }
 
 // Read notes that a consumer was handed a record.
