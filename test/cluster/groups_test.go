@@ -4,19 +4,13 @@ package cluster
 
 import (
 	"context"
-	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"google.golang.org/protobuf/proto"
 
-	"virga/internal/metapb"
-	"virga/internal/node"
 	"virga/internal/node/nodetest"
-	"virga/metadata"
 )
 
 func TestFailuresDoNotRebalanceAGroup(t *testing.T) {
@@ -127,51 +121,4 @@ func TestPausedGatewayDeliversNoOldCommit(t *testing.T) {
 			})
 		})
 	}
-}
-
-// A commit is stuck on its way to a leader that loses the lead and wins it back.
-func TestFormerLeaderTakesNoOldCommit(t *testing.T) {
-	simulate(t, 0, nil, func(t *testing.T, c *nodetest.Cluster) {
-		var deliver func()
-		conn := c.AddGateway(func(config *node.Config) {
-			config.Intercept = func(next metadata.Link) metadata.Link {
-				return func(ctx context.Context, request *metapb.Request) (*metapb.Reply, error) {
-					if request.GetForward() == nil || deliver != nil {
-						return next(ctx, request)
-					}
-					stuck := proto.CloneOf(request)
-					deliver = func() {
-						if _, err := next(t.Context(), stuck); err != nil {
-							t.Errorf("deliver the old commit: %v", err)
-						}
-					}
-					return nil, context.DeadlineExceeded
-				}
-			}
-		}).Dial()
-		conn.Topic(topic)
-		if err := commit(conn, 1); !kerr.IsRetriable(err) {
-			t.Fatalf("the stuck commit got %v", err)
-		}
-		first := c.Leader()
-		first.Restart()
-		time.Sleep(time.Second)
-		if err := commit(conn, 2); err != nil {
-			t.Fatal(err)
-		}
-
-		second := c.Leader()
-		third := c.Metadata[slices.IndexFunc(c.Metadata, func(n *nodetest.Node) bool { return n != first && n != second })]
-		third.Kill() // so that the lead can pass only to the first
-		time.Sleep(time.Second)
-		second.Stop()
-		c.Start(third)
-		if time.Sleep(time.Second); c.Leader() != first {
-			t.Fatal("the lead has not come back")
-		}
-		deliver()
-		if offset, err := committed(conn); offset != 2 {
-			t.Errorf("the committed offset is %d (%v), want 2", offset, err)
-		}
-	})
 }

@@ -2,6 +2,9 @@
 
 package fault
 
-import "testing"
+import (
+	"testing"
+	"time"
+)
 
-func TestSimulationAtLength(t *testing.T) { simulate(t, 100, 399) }
+func TestSimulationAtLength(t *testing.T) { simulate(t, 100, 399, time.Minute) }

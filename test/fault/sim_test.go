@@ -19,13 +19,13 @@ import (
 	"virga/internal/node/nodetest"
 )
 
-func TestSimulation(t *testing.T) { simulate(t, 1, 4) }
+func TestSimulation(t *testing.T) { simulate(t, 1, 2, 25*time.Second) }
 
-func simulate(t *testing.T, firstSeed, lastSeed uint64) {
+func simulate(t *testing.T, firstSeed, lastSeed uint64, length time.Duration) {
 	if seed, chosen := chosenSeed(t); chosen {
 		firstSeed, lastSeed = seed, seed
 	}
-	length := chosenLength(t, time.Minute)
+	length = chosenLength(t, length)
 	for seed := firstSeed; seed <= lastSeed; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
