@@ -110,11 +110,14 @@ func (o *office) checkLease(ctx context.Context, lease ids.Lease) error {
 	return o.server.view(check)
 }
 
-// coordinate answers a Kafka request. The lease keeps a gateway that was paused
-// from delivering an old offset commit over newer ones.
+// coordinate answers a Kafka request. The lease and the term keep an old offset
+// commit from being delivered over newer ones.
 func (o *office) coordinate(ctx context.Context, f *metapb.Forward) ([]byte, error) {
 	if err := o.checkLease(ctx, ids.Lease(f.GetLease())); err != nil {
 		return nil, err
+	}
+	if f.GetTerm() != o.term {
+		return nil, errOtherTerm
 	}
 	request := kmsg.RequestForKey(int16(f.GetKey()))
 	if request == nil {

@@ -72,6 +72,7 @@ func TestStatusAndDecommission(t *testing.T) {
 	}
 	p.metadata[down].Start()
 	newcomer := rig.FreeAddr(t)
+	p.peers = append(p.peers, newcomer)
 	p.node("metadata", newcomer).Start()
 	joined := newcomer + ` metadata up (leader|follower)`
 	p.awaitStatus(voter(0), voter(1), voter(2), joined, gateway)
