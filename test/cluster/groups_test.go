@@ -101,6 +101,9 @@ func TestPausedGatewayDeliversNoOldCommit(t *testing.T) {
 			each(c.Cut)
 			time.Sleep(clientTimeout)
 			each(c.Mend)
+			for !c.Gateways[1].Ready() {
+				time.Sleep(10 * time.Millisecond)
+			}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
