@@ -45,7 +45,7 @@ type simulation struct {
 	nodes []*nodetest.Node
 }
 
-func newSimulation(t *testing.T, seed uint64) *simulation {
+func newSimulation(t *testing.T, seed uint64, extra ...nodetest.Option) *simulation {
 	s := &simulation{t: t, weather: weather{dice: newDice(seed, "bucket")}}
 	d := newDice(seed, "cluster")
 	options := []nodetest.Option{
@@ -58,7 +58,7 @@ func newSimulation(t *testing.T, seed uint64) *simulation {
 	for key, value := range properties() {
 		options = append(options, nodetest.Set(key, value))
 	}
-	s.inner = nodetest.StartCluster(t, gatewayNodes, options...)
+	s.inner = nodetest.StartCluster(t, gatewayNodes, append(options, extra...)...)
 	s.inner.Network.SetLatency(d.between(100*time.Microsecond, 5*time.Millisecond))
 	s.nodes = slices.Concat(s.inner.Metadata, s.inner.Gateways)
 	for _, n := range s.inner.Metadata {
