@@ -49,10 +49,10 @@ type loop struct {
 	truncateDue bool
 	shared      uint64
 
-	now        uint64 // in ticks
-	contacts   map[uint64]*contact
-	lead       uint64
-	campaignAt uint64
+	now      uint64 // in ticks
+	contacts map[uint64]*contact
+	lead     uint64
+	campaign campaign
 
 	// The rest is zero unless this node leads.
 	ledTerm  uint64

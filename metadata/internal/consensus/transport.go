@@ -2,9 +2,7 @@ package consensus
 
 import (
 	"context"
-	"slices"
 
-	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 
 	"virga/metadata/internal/consensus/pb"
@@ -86,34 +84,8 @@ func (l *loop) receive(in letter) {
 		l.applied.Index < l.raft.BasicStatus().GetCommit() {
 		return
 	}
+	l.breakTie(in.message)
 	l.step(in.message)
-}
-
-// lose reacts to a broken stream, which is how a killed leader first shows. The
-// followers then campaign in turn, without waiting out the silence. If the leader
-// is well, its next heartbeat or the pre-vote calls that off.
-func (l *loop) lose(id uint64) {
-	if c := l.contacts[id]; c != nil {
-		c.heardUntil = min(c.heardUntil, l.now)
-	}
-	if id != l.lead {
-		return
-	}
-	_ = l.raft.ForgetLeader() // no state refuses it
-	voters := slices.DeleteFunc(l.roster.confState().Voters, func(voter uint64) bool { return voter == id })
-	if turn := slices.Index(voters, l.self.Id); turn >= 0 {
-		l.campaignAt = l.now + uint64(turn+1)*(heartbeatTicks+1)
-	}
-}
-
-func (l *loop) suspectLeader() {
-	switch status := l.raft.BasicStatus(); {
-	case status.Lead == raft.None && status.RaftState == raft.StateFollower && l.now == l.campaignAt:
-		_ = l.raft.Campaign() // no state refuses it
-	case status.Lead != raft.None && !l.reachable(status.Lead):
-		// A learner never campaigns, so it would name a dead leader for ever.
-		_ = l.raft.ForgetLeader()
-	}
 }
 
 // post sends a message to another node, and never waits.
