@@ -168,7 +168,7 @@ func TestAChangedByteIsNeverServed(t *testing.T) {
 		if refused < len(sound) {
 			t.Errorf("only %d positions were refused, in a batch of %d bytes", refused, len(sound))
 		}
-	})
+	}, nodetest.Set("merge.after.ms", "-1")) // or the restarts outlast the segment
 }
 
 func TestAMissingObjectIsAnErrorAndNotAGap(t *testing.T) {
