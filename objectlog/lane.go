@@ -1,6 +1,7 @@
 package objectlog
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -39,6 +40,7 @@ type lane struct {
 	mu        sync.Mutex
 	stopped   bool
 	buffer    buffer
+	window    window
 	sealedAt  time.Time
 	number    ids.Number
 	uploading int
@@ -46,7 +48,10 @@ type lane struct {
 }
 
 func newLane(log *Log, session *metadata.Session, id ids.Lane) *lane {
-	return &lane{log: log, session: session, id: id, wake: make(chan struct{}, 1), flights: make(chan *flight, maxFlights)}
+	return &lane{
+		log: log, session: session, id: id, wake: make(chan struct{}, 1), flights: make(chan *flight, maxFlights),
+		window: window{limit: firstWindowBytes},
+	}
 }
 
 // run seals until the session ends, and then fails whatever is left.
@@ -78,12 +83,12 @@ func (l *lane) run() {
 func (l *lane) sealWhatIsDue() (wait time.Duration, timed bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for len(l.buffer.entries) > 0 && l.inFlight < maxFlights {
+	for len(l.buffer.entries) > 0 && l.inFlight < maxFlights && l.window.admits(l.buffer.bytes) {
 		interval := l.log.options.FlushInterval
 		switch {
 		case l.log.throttled.Load() && !l.log.flushing.Load():
 			interval = max(interval, throttledInterval)
-		case l.buffer.full():
+		case l.buffer.full(l.window.segmentBytes()):
 			interval = 0
 		case interval == 0 || l.log.flushing.Load():
 			if interval = 0; l.inFlight > 0 {
@@ -95,9 +100,29 @@ func (l *lane) sealWhatIsDue() (wait time.Duration, timed bool) {
 		if wait := interval - time.Since(l.sealedAt); wait > 0 {
 			return wait, true
 		}
-		l.seal()
+		if !l.dropBroken() {
+			l.seal()
+		}
 	}
 	return 0, false
+}
+
+// dropBroken fails the buffered entries that can no longer commit, so that they
+// take no turn on a slow link. It reports whether there were any.
+func (l *lane) dropBroken() bool {
+	entries := l.buffer.entries
+	if !slices.ContainsFunc(entries, func(e *entry) bool { return e.stream.broken }) {
+		return false
+	}
+	l.buffer = buffer{}
+	for _, e := range entries {
+		if e.stream.broken {
+			l.abandon(e, errBehindFailure)
+		} else {
+			l.buffer.add(e)
+		}
+	}
+	return true
 }
 
 func (l *lane) seal() {
@@ -107,13 +132,15 @@ func (l *lane) seal() {
 	l.number++
 	l.uploading++
 	l.inFlight++
-	f := &flight{id: l.session.NewSegment(), number: l.number, entries: l.buffer.take(), uploaded: make(chan struct{})}
+	entries, size := l.buffer.take(l.window.segmentBytes())
+	f, end := &flight{id: l.session.NewSegment(), number: l.number, entries: entries, uploaded: make(chan struct{})}, l.window.begin(size)
 	l.flights <- f // inFlight says that there is room
 	l.workers.Go(func() {
 		l.upload(f)
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.uploading--
+		end(f.err)
 		l.poke()
 	})
 }
@@ -178,8 +205,8 @@ func (b *buffer) add(e *entry) {
 	b.streams[e.stream] = struct{}{}
 }
 
-func (b *buffer) full() bool {
-	return b.bytes >= segmentBytes || b.weight >= metadata.MaxCommitBatches
+func (b *buffer) full(maxBytes int) bool {
+	return b.bytes >= maxBytes || b.weight >= metadata.MaxCommitBatches
 }
 
 // stalls reports whether a producer seems to have stopped to wait for the buffer.
@@ -192,16 +219,16 @@ func (b *buffer) stalls() bool {
 	return false
 }
 
-// take removes one segment's entries.
-func (b *buffer) take() []*entry {
+// take removes one segment's entries, of which only the last passes maxBytes.
+func (b *buffer) take(maxBytes int) (taken []*entry, size int) {
 	entries := b.entries
 	*b = buffer{}
 	n := 0
-	for size, weight := 0, 0; n < len(entries) && weight+entries[n].weight() <= metadata.MaxCommitBatches && size < segmentBytes; n++ {
+	for weight := 0; n < len(entries) && weight+entries[n].weight() <= metadata.MaxCommitBatches && size < maxBytes; n++ {
 		size, weight = size+len(entries[n].batch), weight+entries[n].weight()
 	}
 	for _, e := range entries[n:] {
 		b.add(e)
 	}
-	return entries[:n]
+	return entries[:n], size
 }
