@@ -124,6 +124,8 @@ func checkHeader(b Batch, maxBytes int) error {
 	switch {
 	case b.BaseOffset() != 0:
 		return fault.InvalidRecord.Errorf("the batch's base offset is %d and must be 0", b.BaseOffset())
+	case len(b) > MaxExpandedBytes:
+		return fault.BatchTooLarge.Errorf("the batch has %d bytes and the limit is %d, whatever max.message.bytes says", len(b), MaxExpandedBytes)
 	case len(b) > maxBytes:
 		return fault.BatchTooLarge.Errorf("the batch has %d bytes and max.message.bytes is %d", len(b), maxBytes)
 	case len(b) < HeaderBytes:

@@ -89,12 +89,15 @@ func TestRecompressingStopsAtTheSizeLimit(t *testing.T) {
 	}
 }
 
-func TestNothingIsCompressedThatCouldNotBeExpanded(t *testing.T) {
+func TestNothingIsStoredThatCouldNotBeExpanded(t *testing.T) {
 	record := zeroRecord(batch.MaxExpandedBytes + 1)
 	r := compressing(batchtest.LZ4)
 	r.MaxBytes = 2 * batch.MaxExpandedBytes
-	if _, err := batch.Admit(holding(batchtest.None, record), r, now); !errors.Is(err, fault.BatchTooLarge) {
-		t.Errorf("Admit gave %v", err)
+	sent := holding(batchtest.None, record)
+	for _, r.Compression = range []string{r.Compression, "producer"} {
+		if _, err := batch.Admit(sent, r, now); !errors.Is(err, fault.BatchTooLarge) {
+			t.Errorf("with compression %s, Admit gave %v", r.Compression, err)
+		}
 	}
 	if _, err := batch.Encode(batch.Header{Codec: batch.LZ4}, []batch.Record{{Value: record}}); !errors.Is(err, fault.BatchTooLarge) {
 		t.Errorf("Encode gave %v", err)
