@@ -15,6 +15,10 @@ import (
 // election, and ends before clients give up, so that they get a retriable error.
 const requestTimeout = 10 * time.Second
 
+// unbudgetedReplyBytes is how large a description may be before it has to wait for
+// memory. The usual ones must get through while consumers hold all of that.
+const unbudgetedReplyBytes = 128 << 10
+
 // call is one request on its way to a reply.
 type call struct {
 	conn    *conn
@@ -34,8 +38,9 @@ type call struct {
 	// recheck holds what confirmMissing has read.
 	recheck map[topicRef]*metadata.Catalog
 
-	// A Fetch sets these: roughly its reply's size, and the memory for it.
+	// replyBytes is roughly the size of a Fetch's reply.
 	replyBytes int
+	// replyGrant is the memory for a reply that may be far larger than its request.
 	replyGrant *budget.Grant
 }
 
@@ -76,6 +81,18 @@ func (c *call) releaseRequest() {
 		}
 	}
 	c.frame.Release()
+}
+
+// holdReply waits until the budget covers a reply that has grown to size.
+func (c *call) holdReply(size int) (err error) {
+	switch {
+	case size <= unbudgetedReplyBytes:
+	case c.replyGrant == nil:
+		c.replyGrant, err = c.conn.gateway.options.Replies.Acquire(c.ctx, int64(size))
+	default:
+		err = c.replyGrant.Grow(c.ctx, int64(size))
+	}
+	return err
 }
 
 func (c *call) metadata() *metadata.Client { return c.conn.gateway.options.Metadata }

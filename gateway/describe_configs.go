@@ -42,6 +42,8 @@ func describeConfigs(c *call, request *kmsg.DescribeConfigsRequest) kmsg.Respons
 		response.Resources = append(response.Resources, reply)
 		if size > maxDescribedBytes {
 			read.err = errTooMuchToDescribe
+		} else if read.err == nil {
+			read.err = c.holdReply(size)
 		}
 	}
 	return response

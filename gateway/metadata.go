@@ -36,6 +36,9 @@ func describeMetadata(c *call, request *kmsg.MetadataRequest) kmsg.Response {
 			catalog, err = c.catalog(s)
 		}
 	}
+	if err == nil {
+		err = c.holdReply(describedBytes(catalog))
+	}
 	if err != nil && s.All {
 		return nil // the reply has no way to say "unknown", and "none" would be wrong
 	}
@@ -63,6 +66,15 @@ func describeMetadata(c *call, request *kmsg.MetadataRequest) kmsg.Response {
 		}
 	}
 	return response
+}
+
+// describedBytes is about what the catalog's topics take in a reply and its encoding.
+func describedBytes(catalog *metadata.Catalog) (size int) {
+	const topicBytes, partitionBytes = 512, 256
+	for _, topic := range catalog.GetTopics() {
+		size += topicBytes + int(topic.GetPartitions())*partitionBytes
+	}
+	return size
 }
 
 // metadataTopics returns the topics asked for, each once. As in Kafka, a request
