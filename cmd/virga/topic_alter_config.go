@@ -32,6 +32,12 @@ func topicAlterConfigCommand() *cobra.Command {
 			return err
 		}
 		return in.changeEach("TOPIC", in.args, func(topic string) error {
+			// A broker reports success for deleting a key that it does not know.
+			for _, key := range *remove {
+				if _, err := in.TopicConfig(ctx, topic, key); err != nil {
+					return client.TopicError(topic, err)
+				}
+			}
 			return client.TopicError(topic, alterationError(in.Admin.AlterTopicConfigs(ctx, changes, topic)))
 		})
 	})

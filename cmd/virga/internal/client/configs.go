@@ -48,21 +48,30 @@ func (c *Client) ClusterConfigs(ctx context.Context, keys ...string) ([]Config, 
 
 // ClusterConfig returns one property, or an error that names the nearest.
 func (c *Client) ClusterConfig(ctx context.Context, key string) (Config, error) {
-	configs, err := c.ClusterConfigs(ctx, key)
+	return findConfig("cluster", key, func(keys ...string) ([]Config, error) { return c.ClusterConfigs(ctx, keys...) })
+}
+
+// TopicConfig is [Client.ClusterConfig] for a topic.
+func (c *Client) TopicConfig(ctx context.Context, topic, key string) (Config, error) {
+	return findConfig("topic", key, func(keys ...string) ([]Config, error) { return c.TopicConfigs(ctx, topic, keys...) })
+}
+
+func findConfig(of, key string, describe func(keys ...string) ([]Config, error)) (Config, error) {
+	configs, err := describe(key)
 	if err != nil {
 		return Config{}, err
 	}
 	if len(configs) == 1 {
 		return configs[0], nil
 	}
-	if configs, err = c.ClusterConfigs(ctx); err != nil {
+	if configs, err = describe(); err != nil {
 		return Config{}, err
 	}
 	keys := make([]string, len(configs))
 	for i, config := range configs {
 		keys[i] = config.Key
 	}
-	return Config{}, fmt.Errorf("unknown cluster property %q; the nearest is %q", key, settings.Nearest(key, keys))
+	return Config{}, fmt.Errorf("unknown %s property %q; the nearest is %q", of, key, settings.Nearest(key, keys))
 }
 
 func (c *Client) describeConfigs(ctx context.Context, kind kmsg.ConfigResourceType, name string, keys []string) ([]Config, error) {
