@@ -119,7 +119,7 @@ func explainSyntax(text []byte, err error) error {
 // taken as they are spelled, so that YAML does not turn a zone 1.10 into 1.1.
 func valuesOf(flag *pflag.Flag, node *yaml.Node) ([]string, error) {
 	node = resolve(node)
-	if isNull(node) {
+	if isNull(node) || node.Tag == "!!str" && node.Value == "" {
 		return nil, nil
 	}
 	items := []*yaml.Node{node}

@@ -59,7 +59,7 @@ func TestLoad(t *testing.T) {
 			args:    []string{"--zone=flag"},
 			want:    values{"zone": "flag", "data-dir": "variable", "memory": "1GiB", "set": "b=variable"},
 		},
-		"empty is unset":     {file: "zone: a\ndata-dir:", environ: []string{"VIRGA_ZONE=", "VIRGA_SET= "}, want: values{"zone": "a"}},
+		"empty is unset":     {file: "zone: a\ndata-dir:\nmemory: ''", environ: []string{"VIRGA_ZONE=", "VIRGA_SET= "}, want: values{"zone": "a"}},
 		"only comments":      {file: "# nothing\n---\n", want: values{}},
 		"spelled as typed":   {file: "zone: 1.10\ndata-dir: no\nrestore: Yes", want: values{"zone": "1.10", "data-dir": "no", "restore": "true"}},
 		"saved on Windows":   {file: "\ufeffzone: a\r\nroles: b, c\r\n", want: values{"zone": "a", "roles": "b|c"}},

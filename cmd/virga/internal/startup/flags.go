@@ -105,6 +105,12 @@ func (f *Flags) check() error {
 		return errors.New("--peers needs --cluster-secret; give every node the same long random text")
 	case !alone && f.bucket == "":
 		return errors.New("--peers needs --bucket; give every node the same one")
+	case f.bucket == "" && f.set.Changed("bucket"):
+		return errors.New("--bucket is empty; give a URL, or leave the flag out to keep records in the data directory")
+	case f.dataDir == "":
+		return errors.New("--data-dir is empty; give a directory, or leave the flag out")
+	case f.dataDir == "~" || strings.HasPrefix(f.dataDir, "~/"):
+		return fmt.Errorf("--data-dir %q has a ~ that no shell has expanded; write out the home directory", f.dataDir)
 	case f.flushInterval <= 0 || f.flushInterval > maxFlushInterval:
 		return fmt.Errorf("--flush-interval %s is out of range; use more than 0 and at most %s", f.flushInterval, maxFlushInterval)
 	case f.memory < node.MinMemory:
