@@ -46,8 +46,8 @@ func TestAnEarlyBatchWaitsForItsPredecessorOnAnotherConnection(t *testing.T) {
 		moved := r.Dial()
 		send(moved, sequenced("b", 1))
 		send(moved, sequenced("c", 2))
-		time.Sleep(time.Second)
-		send(moved, batchtest.Of("d")) // no sequence orders this one, only its arrival
+		time.Sleep(1100 * time.Millisecond) // between two of their tries, which fall at 1 s and 2 s
+		send(moved, batchtest.Of("d"))      // no sequence orders this one, only its arrival
 		time.Sleep(time.Second / 2)
 		send(r.conn, sequenced("a", 0))
 		r.expect(r.conn, 0, nil)
