@@ -1,0 +1,88 @@
+{{/* What gateways and metadata nodes share. Each takes (list $ COMPONENT). */}}
+
+{{- define "virga.podMetadata" -}}
+{{- $values := (first .).Values -}}
+labels:
+  {{- include "virga.selector" . | nindent 2 }}
+  {{- with $values.podLabels }}{{ toYaml . | nindent 2 }}{{ end }}
+annotations:
+  prometheus.io/scrape: "true"
+  prometheus.io/port: "9644"
+  {{- with $values.podAnnotations }}{{ toYaml . | nindent 2 }}{{ end }}
+{{- end }}
+
+{{- define "virga.podSpec" -}}
+{{- $root := first . -}}
+{{- $own := get $root.Values (last .) -}}
+serviceAccountName: {{ include "virga.name" $root }}
+automountServiceAccountToken: false
+# Service links would be variables that start with VIRGA_.
+enableServiceLinks: false
+terminationGracePeriodSeconds: 40
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile: {type: RuntimeDefault}
+imagePullSecrets: {{ toJson $root.Values.image.pullSecrets }}
+nodeSelector: {{ toJson $own.nodeSelector }}
+tolerations: {{ toJson $own.tolerations }}
+topologySpreadConstraints:
+{{- range list "topology.kubernetes.io/zone" "kubernetes.io/hostname" }}
+  - topologyKey: {{ . }}
+    maxSkew: 1
+    whenUnsatisfiable: ScheduleAnyway
+    labelSelector:
+      matchLabels: {{- include "virga.selector" $ | nindent 8 }}
+{{- end }}
+{{- end }}
+
+{{- define "virga.container" -}}
+{{- $root := first . -}}
+{{- $own := get $root.Values (last .) -}}
+name: virga
+image: {{ printf "%s:%s" $root.Values.image.repository ($root.Values.image.tag | default $root.Chart.AppVersion) | quote }}
+imagePullPolicy: {{ $root.Values.image.pullPolicy }}
+resources: {{ toJson $own.resources }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+readinessProbe:
+  httpGet: {path: /readyz, port: 9644}
+  periodSeconds: 2
+livenessProbe:
+  httpGet: {path: /healthz, port: 9644}
+  timeoutSeconds: 5
+  failureThreshold: 6
+{{- with $root.Values.envSecret }}
+envFrom:
+  - secretRef: {name: {{ quote . }}}
+{{- end }}
+env:
+  - name: POD_NAME
+    valueFrom: {fieldRef: {fieldPath: metadata.name}}
+  - name: VIRGA_ZONE
+    valueFrom: {fieldRef: {fieldPath: "metadata.labels['topology.kubernetes.io/zone']"}}
+  - name: VIRGA_CLUSTER_SECRET
+    valueFrom: {secretKeyRef: {name: {{ include "virga.clusterSecret" $root | quote }}, key: secret}}
+args:
+  - serve
+  - {{ include "virga.flag" (list "bucket" (required "Set bucket, as in --set bucket=s3://NAME" $root.Values.bucket)) }}
+  - --peers={{ include "virga.peers" $root }}
+  - --cluster-listen=0.0.0.0:9093
+  - --http=0.0.0.0:9644
+  - --memory={{ $own.memory }}
+  - --log-format=json
+  {{- range $key, $value := $root.Values.properties }}
+  {{- /* Helm reads numbers as floats, and would print 604800000 as 6.048e+08. */}}
+  - {{ include "virga.flag" (list "set" (printf "%s=%s" $key (kindIs "string" $value | ternary $value (toJson $value)))) }}
+  {{- end }}
+{{- end }}
+
+{{/* Takes (list NAME VALUE). Kubernetes would expand $(X) in an argument. */}}
+{{- define "virga.flag" -}}
+{{- printf "--%s=%s" (first .) (last .) | replace "$" "$$" | quote -}}
+{{- end }}

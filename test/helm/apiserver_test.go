@@ -1,0 +1,118 @@
+//go:build system
+
+package helm
+
+import (
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"virga/test/internal/rig"
+)
+
+const token = "virga-test-token"
+
+// apiServer is kube-apiserver and its etcd, on loopback.
+type apiServer struct {
+	t        *testing.T
+	url, dir string
+}
+
+func startAPIServer(t *testing.T) *apiServer {
+	etcd, etcdPeer := "http://"+rig.FreeAddr(t), "http://"+rig.FreeAddr(t)
+	rig.NewProcess(t, rig.Answers(etcd+"/health"), rig.Tool(t, "etcd"), "--data-dir", filepath.Join(t.TempDir(), "etcd"),
+		"--listen-client-urls", etcd, "--advertise-client-urls", etcd,
+		"--listen-peer-urls", etcdPeer, "--initial-advertise-peer-urls", etcdPeer, "--initial-cluster", "default="+etcdPeer).Start()
+
+	addr := rig.FreeAddr(t)
+	host, port, _ := net.SplitHostPort(addr)
+	s := &apiServer{t: t, url: "https://" + addr, dir: t.TempDir()}
+	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	if err != nil {
+		t.Fatal(err)
+	}
+	keyFile := s.write("accounts.key", string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})))
+	ready := func() error {
+		_, err := s.get("/api/v1/namespaces/default")
+		return err
+	}
+	rig.NewProcess(t, ready, rig.Tool(t, "kube-apiserver"), "--etcd-servers", etcd, "--cert-dir", s.dir,
+		"--bind-address", host, "--secure-port", port, "--advertise-address", host, "--endpoint-reconciler-type", "none",
+		"--service-cluster-ip-range", "10.96.0.0/24", "--token-auth-file", s.write("tokens", token+",admin,1,system:masters\n"),
+		"--service-account-issuer", s.url, "--service-account-key-file", keyFile, "--service-account-signing-key-file", keyFile).Start()
+
+	s.write("kubeconfig", fmt.Sprintf(`
+clusters: [{name: test, cluster: {server: %q, certificate-authority: apiserver.crt}}]
+users: [{name: test, user: {token: %s}}]
+contexts: [{name: test, context: {cluster: test, user: test}}]
+current-context: test
+`, s.url, token))
+	return s
+}
+
+func (s *apiServer) write(name, text string) string {
+	path := filepath.Join(s.dir, name)
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		s.t.Fatal(err)
+	}
+	return path
+}
+
+// helm prepares a helm command that knows no cluster but this one.
+func (s *apiServer) helm(args ...string) *exec.Cmd {
+	cmd := rig.Command(s.t, rig.Tool(s.t, "helm"), args...)
+	cmd.Env = []string{"HOME=" + s.dir, "KUBECONFIG=" + filepath.Join(s.dir, "kubeconfig")}
+	return cmd
+}
+
+func (s *apiServer) get(path string) ([]byte, error) {
+	certificate, err := os.ReadFile(filepath.Join(s.dir, "apiserver.crt"))
+	if err != nil {
+		return nil, err
+	}
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(certificate)
+	client := http.Client{
+		Timeout:   time.Minute,
+		Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true},
+	}
+	request, err := http.NewRequestWithContext(s.t.Context(), http.MethodGet, s.url+path, nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Authorization", "Bearer "+token)
+	response, err := client.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("%s: %s", path, response.Status)
+	}
+	return io.ReadAll(response.Body)
+}
+
+// fetch reads one object of the default namespace, such as ("apis/apps/v1", "deployments/x").
+func fetch[T any](s *apiServer, group, name string) (object T) {
+	s.t.Helper()
+	body, err := s.get("/" + group + "/namespaces/default/" + name)
+	if err == nil {
+		err = json.Unmarshal(body, &object)
+	}
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return object
+}

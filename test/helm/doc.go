@@ -1,0 +1,3 @@
+// Package helm installs the chart into a real Kubernetes API server, and runs
+// the commands of its pods as processes. There is no kubelet or controller.
+package helm

@@ -1,0 +1,1 @@
+conda etcd etcd=3.4.16

@@ -1,0 +1,1 @@
+conda helm kubernetes-helm=4.2.0

@@ -1,0 +1,1 @@
+conda kube-apiserver kubernetes-server=1.34.3
