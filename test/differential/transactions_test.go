@@ -18,6 +18,8 @@ var transactionScenarios = []scenario{
 	sweep("transactions/fencing", playFencing, transactionAPIs...),
 	sweep("transactions/refusals", playTransactionRefusals, transactionAPIs...),
 	sweep("transactions/describe", playDescribeTransactions, kmsg.DescribeTransactions, kmsg.ListTransactions),
+	sweep("transactions/epochs", playProducerEpochs, transactionAPIs...),
+	sweep("transactions/members", playTransactionalMembers, kmsg.TxnOffsetCommit, kmsg.EndTxn),
 }
 
 // A transactor is a transactional producer. From EndTxn v5 on it speaks as KIP-890
