@@ -93,3 +93,21 @@ func playTransactionalMembers(s *session) {
 	s.ask("the later of the two", m.group.allOffsets())
 	s.ask("the consumer's", c.group.allOffsets())
 }
+
+func playTransactionTimeout(s *session) {
+	t, x := s.topic("t", 1), s.transactor("x")
+	x.epoch = s.call(initTransactions(x.name, 1)).(*kmsg.InitProducerIDResponse).ProducerEpoch
+	if x.implicit {
+		s.call(x.produce(t, 0))
+	} else {
+		s.call(x.add(t, 0))
+	}
+	s.await("the abort", func() bool {
+		return s.call(x.describe()).(*kmsg.DescribeTransactionsResponse).TransactionStates[0].State == "CompleteAbort"
+	})
+	s.ask("timed out", x.describe())
+	s.ask("timed out", x.produce(t, 0))
+	s.ask("a commit after the timeout", x.endRequest(true))
+	s.ask("an abort after the timeout", x.endRequest(false))
+	x.resume("after the timeout")
+}

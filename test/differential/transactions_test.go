@@ -18,6 +18,7 @@ var transactionScenarios = []scenario{
 	sweep("transactions/fencing", playFencing, transactionAPIs...),
 	sweep("transactions/refusals", playTransactionRefusals, transactionAPIs...),
 	sweep("transactions/describe", playDescribeTransactions, kmsg.DescribeTransactions, kmsg.ListTransactions),
+	sweep("transactions/timeout", playTransactionTimeout, kmsg.EndTxn),
 	sweep("transactions/epochs", playProducerEpochs, transactionAPIs...),
 	sweep("transactions/members", playTransactionalMembers, kmsg.TxnOffsetCommit, kmsg.EndTxn),
 }

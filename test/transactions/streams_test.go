@@ -1,0 +1,140 @@
+//go:build system
+
+package transactions
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"virga/test/internal/rig"
+)
+
+const (
+	words     = 20
+	changelog = "count-totals-changelog"
+)
+
+// counting is a run of programs/WordCount.java, and what its output has shown.
+type counting struct {
+	*cluster
+	app    *rig.Process
+	output *kgo.Client
+	sent   int
+	counts map[string]int
+	seen   int
+}
+
+func TestStreamsCountsExactlyWhileItAndGatewaysAreKilled(t *testing.T) {
+	c := &counting{cluster: startCluster(t, "--set", "housekeeping.interval.ms=200", "--set", "merge.after.ms=500"), counts: map[string]int{}}
+	c.create("words", 3, nil)
+	c.create("counts", 2, nil)
+	c.output = c.client(kgo.ConsumeTopics("counts"), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	state := filepath.Join(t.TempDir(), "state")
+	c.app = wordCount(t, c.brokers, state)
+	c.app.Start()
+
+	stop := c.feed()
+	c.progress()
+	for _, gateway := range c.gateways {
+		gateway.Kill()
+		gateway.Start()
+		c.progress()
+		c.app.Kill()
+		c.app.Start()
+		c.progress()
+	}
+	stop()
+	c.await(c.sent)
+
+	rig.Eventually(t, c.checkCompacted)
+	c.app.Kill()
+	c.check(os.RemoveAll(state))
+	c.app.Start()
+	for range words {
+		c.send()
+	}
+	c.await(c.sent)
+	for word, count := range c.counts {
+		if i, _ := strconv.Atoi(word); count != (c.sent-i+words-1)/words {
+			t.Errorf("word %s was counted %d times among %d", word, count, c.sent)
+		}
+	}
+}
+
+func wordCount(t *testing.T, args ...string) *rig.Process {
+	dir, classes := rig.ToolDir(t, "kafka-streams"), t.TempDir()
+	libs := filepath.Join(dir, "libs", "*")
+	rig.Run(t, rig.Command(t, filepath.Join(dir, "bin", "javac"), "-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC", "-cp", libs, "-d", classes, "programs/WordCount.java"))
+	return rig.NewProcess(t, func() error { return nil }, filepath.Join(dir, "bin", "java"), append([]string{
+		"-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Djava.io.tmpdir=" + t.TempDir(),
+		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", classes + string(filepath.ListSeparator) + libs, "WordCount",
+	}, args...)...)
+}
+
+// send writes the words in turn. The producer is idempotent and never gives up.
+func (c *counting) send() {
+	c.kafka.Produce(context.Background(), &kgo.Record{Topic: "words", Key: fmt.Append(nil, c.sent), Value: fmt.Append(nil, c.sent%words)}, nil)
+	c.sent++
+}
+
+// feed keeps transactions under way until stop is called.
+func (c *counting) feed() (stop func()) {
+	ctx, cancel := context.WithCancel(c.t.Context())
+	var feeding sync.WaitGroup
+	feeding.Go(func() {
+		for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
+			c.send()
+		}
+	})
+	stop = func() {
+		cancel()
+		feeding.Wait()
+	}
+	c.t.Cleanup(stop)
+	return stop
+}
+
+// progress waits for the counts of words that are not yet written.
+func (c *counting) progress() {
+	c.t.Helper()
+	c.await(max(c.seen, int(c.offsets("words"))) + words)
+}
+
+// await reads the output until it has n counts, each one above its word's last.
+func (c *counting) await(n int) {
+	c.t.Helper()
+	for deadline := time.Now().Add(patience); c.seen < n; {
+		ctx, cancel := context.WithTimeout(c.t.Context(), time.Second)
+		fetches := c.output.PollFetches(ctx)
+		cancel()
+		for _, r := range fetches.Records() {
+			word := string(r.Key)
+			c.seen++
+			if c.counts[word]++; string(r.Value) != strconv.Itoa(c.counts[word]) {
+				c.t.Fatalf("count %d of word %s is %s", c.counts[word], word, r.Value)
+			}
+		}
+		if time.Now().After(deadline) || strings.Contains(c.app.Log(), "the application failed") {
+			c.t.Fatalf("stuck at %d counts of %d: %v", c.seen, n, fetches.Err())
+		}
+	}
+}
+
+// checkCompacted passes once the changelog has lost the first count of a word.
+func (c *counting) checkCompacted() error {
+	const one = "\x00\x00\x00\x00\x00\x00\x00\x01"
+	if string(c.read(changelog, 1)[0].Value) == one {
+		return errors.New("the changelog is not compacted")
+	}
+	return nil
+}
