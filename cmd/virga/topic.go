@@ -13,7 +13,7 @@ func topicCommand() *cobra.Command {
 	cmd.AddCommand(
 		topicCreateCommand(), topicListCommand(), topicDescribeCommand(), topicAlterConfigCommand(),
 		topicAddPartitionsCommand(), topicTrimPrefixCommand(), topicDeleteCommand(),
-		topicProduceCommand(), topicConsumeCommand(),
+		topicProduceCommand(), topicConsumeCommand(), topicCopyCommand(),
 	)
 	return cmd
 }

@@ -31,6 +31,12 @@ var intended = []difference{
 			`ApiVersions ".*" \.ApiKeys\[24\]\.MaxVersion: 5 => 3`),
 	},
 	{
+		name:     "Batch under another transactional id",
+		virga:    "Always refuses it with `INVALID_PRODUCER_ID_MAPPING`. Kafka checks only a transaction's first batch in a partition.",
+		reason:   "The id that a request names is the one that is authorized.",
+		findings: findings(`Produce "under another's name" .*\.(ErrorCode: 0 => INVALID_PRODUCER_ID_MAPPING|(Base|LogStart)Offset: \d+ => -1)`),
+	},
+	{
 		name:     "Aborts beyond a reply",
 		virga:    "Lists only the aborted transactions that overlap the records of a Fetch reply. Kafka may add later ones.",
 		reason:   "A consumer has no use for them until it fetches their records.",

@@ -40,6 +40,7 @@ var suite = []string{
 	"TestPauseIssueOct2023",
 	"TestPing",
 	"TestPooling",
+	"TestTxnEtl",
 	"TestUnknownGroupOffsetFetchPinned",
 }
 
@@ -47,9 +48,16 @@ func TestFranzGoSuite(t *testing.T) {
 	binary := filepath.Join(t.TempDir(), "kgo.test")
 	rig.Run(t, rig.Command(t, "go", "test", "-c", "-vet=off", "-o", binary, "github.com/twmb/franz-go/pkg/kgo"))
 
+	t.Run("plain", func(t *testing.T) { runSuite(t, binary, suite) })
+	// The client's dialer then cuts connections at random.
+	t.Run("chaos", func(t *testing.T) { runSuite(t, binary, []string{"TestTxnEtl"}, "KGO_TEST_CHAOS=1") })
+}
+
+func runSuite(t *testing.T, binary string, suite []string, env ...string) {
 	virga := rig.StartVirga(t)
 	run := rig.Command(t, binary, "-test.v", "-test.timeout=15m", "-test.run=^("+strings.Join(suite, "|")+")$")
 	run.Env = append(run.Env, "KGO_SEEDS="+virga.Addr, "KGO_TEST_RF=1", "KGO_TEST_RECORDS=20000")
+	run.Env = append(run.Env, env...)
 	output, err := run.CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v\n%s", err, output)
