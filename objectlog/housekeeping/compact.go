@@ -160,7 +160,8 @@ func (c *compactor) sift(ctx context.Context, s stretch, w *window, sieve *sieve
 		}
 		for j, b := range batches {
 			left, err := sieve.sift(b, void, s.topic.DeleteRetentionMs)
-			if err == nil && left == nil && i == len(s.extents)-1 && j == len(batches)-1 {
+			last := i == len(s.extents)-1 && j == len(batches)-1
+			if err == nil && left == nil && (last || b.LastOffset()+1 == sieve.upTo) {
 				left, err = placeholder(b)
 			}
 			if err != nil {
@@ -191,7 +192,7 @@ func (c *compactor) sift(ctx context.Context, s stretch, w *window, sieve *sieve
 }
 
 // placeholder is an empty batch at b's last offset. It takes a consumer past the
-// gap before it, and so to the partition's end.
+// gap before it, and so to the partition's end or to its last stable offset.
 func placeholder(b batch.Batch) (batch.Batch, error) {
 	return batch.Encode(batch.Header{
 		BaseOffset: b.LastOffset(), LastOffset: b.LastOffset(), LeaderEpoch: b.LeaderEpoch(),
