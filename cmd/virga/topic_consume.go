@@ -43,6 +43,7 @@ func topicConsumeCommand() *cobra.Command {
 	offset := flags.StringP("offset", "o", "start", "the `range` to read")
 	fromBeginning := flags.Bool("from-beginning", false, "the same as --offset start")
 	flags.StringVarP(&config.Group, "group", "g", "", "read as a member of this consumer `group`")
+	flags.BoolVar(&config.Committed, "read-committed", false, "leave out aborted records, and end where an open transaction begins")
 	partitionsFlag(cmd, &config.Partitions, "read")
 	flags.IntVarP(&config.Limit, "num", "n", 0, "stop after this `number` of records")
 	return clientCommand(cmd, topicNames, func(ctx context.Context, in *invocation) (err error) {

@@ -70,6 +70,7 @@ func Run(t *testing.T, target Target) {
 	}
 	t.Run("long line", target.longLine)
 	t.Run("open transaction", target.openTransaction)
+	t.Run("read committed", target.readCommitted)
 	t.Run("bench", target.bench)
 	t.Run("classic group", func(t *testing.T) { target.liveGroup(t, "classic") })
 	t.Run("consumer group", func(t *testing.T) { target.liveGroup(t, "consumer") })

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,8 +21,12 @@ type ConsumeConfig struct {
 	Range
 	// Group, if set, needs all partitions and a range from Start or End on.
 	Group string
+	// Committed leaves out aborted records, and waits for open transactions to end.
+	Committed bool
 	// Limit is the number of records to stop after, or zero.
-	Limit   int
+	Limit int
+	// Options are for a consumer that is to be measured. Unlike a scan, it waits for
+	// more if its range ends in offsets that hold no record.
 	Options []kgo.Opt
 }
 
@@ -29,6 +34,9 @@ type ConsumeConfig struct {
 // there is neither, the end of ctx is not an error. A group commits the records
 // that were handled, and no others.
 func (c *Client) Consume(ctx context.Context, config ConsumeConfig, handle func([]*kgo.Record) error) error {
+	if config.Until != nil && config.Options == nil {
+		return c.scanRange(ctx, config, handle)
+	}
 	options, stops, err := c.plan(ctx, config)
 	if err != nil || stops != nil && len(stops) == 0 {
 		return err
@@ -56,12 +64,15 @@ func (c *Client) Consume(ctx context.Context, config ConsumeConfig, handle func(
 // plan returns the consumer's options and, if the range has an end, the offset
 // to stop before in each partition that has anything to read.
 func (c *Client) plan(ctx context.Context, config ConsumeConfig) ([]kgo.Opt, map[Partition]int64, error) {
-	spans, err := c.Spans(ctx, config.Topics, config.Partitions)
+	spans, err := c.spansFor(ctx, config)
 	if err != nil {
 		return nil, nil, err
 	}
 	// A range may end with a transaction's marker, which must be seen to be passed.
 	options := []kgo.Opt{kgo.KeepControlRecords(), kgo.ConsumeResetOffset(kgo.NewOffset().AtStart())}
+	if config.Committed {
+		options = append(options, kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	}
 	if config.Group != "" {
 		options = append(options, kgo.ConsumerGroup(config.Group), kgo.AutoCommitMarks(), kgo.ConsumeTopics(config.Topics...))
 		if config.From == End {
@@ -73,35 +84,46 @@ func (c *Client) plan(ctx context.Context, config ConsumeConfig) ([]kgo.Opt, map
 		return append(options, kgo.ConsumeTopics(config.Topics...)), nil, nil // also follows new partitions
 	}
 
-	if len(spans) > 0 && !slices.ContainsFunc(spans, func(span Span) bool { return config.From.Check(span) == nil }) {
-		return nil, nil, config.From.Check(spans[0])
-	}
-	begins, err := c.Locate(ctx, config.From, spans)
-	if err != nil {
+	if spans, err = c.narrow(ctx, spans, config.Range); err != nil {
 		return nil, nil, err
 	}
-	var ends []int64
 	var stops map[Partition]int64
 	if config.Until != nil {
-		if ends, err = c.Locate(ctx, *config.Until, spans); err != nil {
-			return nil, nil, err
-		}
 		stops = make(map[Partition]int64)
 	}
 	offsets := make(map[string]map[int32]kgo.Offset)
-	for i, span := range spans {
+	for _, span := range spans {
 		if stops != nil {
-			if begins[i] >= ends[i] {
+			if span.Start >= span.End {
 				continue
 			}
-			stops[span.Partition] = ends[i]
+			stops[span.Partition] = span.End
 		}
 		if offsets[span.Topic] == nil {
 			offsets[span.Topic] = make(map[int32]kgo.Offset)
 		}
-		offsets[span.Topic][span.Index] = kgo.NewOffset().At(begins[i])
+		offsets[span.Topic][span.Index] = kgo.NewOffset().At(span.Start)
 	}
 	return append(options, kgo.ConsumePartitions(offsets)), stops, nil
+}
+
+// narrow cuts the spans down to a range.
+func (c *Client) narrow(ctx context.Context, spans []Span, r Range) ([]Span, error) {
+	if len(spans) > 0 && !slices.ContainsFunc(spans, func(span Span) bool { return r.From.Check(span) == nil }) {
+		return nil, r.From.Check(spans[0])
+	}
+	begins, err := c.Locate(ctx, r.From, spans)
+	if err != nil {
+		return nil, err
+	}
+	ends, err := c.Locate(ctx, *cmp.Or(r.Until, new(End)), spans)
+	if err != nil {
+		return nil, err
+	}
+	for i := range spans {
+		spans[i].Start, spans[i].End = begins[i], ends[i]
+	}
+	return spans, nil
 }
 
 func poll(ctx context.Context, kafka *kgo.Client, limit int, stops map[Partition]int64, handle func([]*kgo.Record) error) error {

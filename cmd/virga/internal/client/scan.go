@@ -29,7 +29,12 @@ func (c *Client) CommittedSpans(ctx context.Context, topic string) ([]Span, erro
 	if err != nil {
 		return nil, err
 	}
-	stable, err := c.Admin.ListCommittedOffsets(ctx, topic)
+	return c.cutAtStable(ctx, spans, topic)
+}
+
+// cutAtStable ends the topics' spans at their last stable offsets.
+func (c *Client) cutAtStable(ctx context.Context, spans []Span, topics ...string) ([]Span, error) {
+	stable, err := c.Admin.ListCommittedOffsets(ctx, topics...)
 	for i := 0; i < len(spans) && err == nil; i++ {
 		spans[i].End, err = lookUp(stable, spans[i].Partition)
 	}
@@ -41,10 +46,14 @@ func (c *Client) CommittedSpans(ctx context.Context, topic string) ([]Span, erro
 // consumer does not tell its position, and a span may end in offsets that hold
 // no record.
 func (c *Client) Scan(ctx context.Context, spans []Span, handle func(records []*kgo.Record, left int64) error) error {
+	return c.scan(ctx, true, spans, handle)
+}
+
+func (c *Client) scan(ctx context.Context, committed bool, spans []Span, handle func([]*kgo.Record, int64) error) error {
 	spans, progressed := slices.Clone(spans), time.Now()
 	for left := offsetsIn(spans); left > 0; {
 		spans = slices.DeleteFunc(spans, func(s Span) bool { return s.Start >= s.End })
-		records, err := c.advance(ctx, spans)
+		records, err := c.advance(ctx, committed, spans)
 		spans = append(spans[1:], spans[0]) // so that all partitions move on together
 		if now := offsetsIn(spans); now < left {
 			if left = now; len(records) > 0 {
@@ -82,7 +91,7 @@ func offsetsIn(spans []Span) (n int64) {
 
 // advance fetches from the leader of the first span, and moves the spans' starts
 // past what it returns. A partition that fails stays where it was.
-func (c *Client) advance(ctx context.Context, spans []Span) (records []*kgo.Record, failure error) {
+func (c *Client) advance(ctx context.Context, committed bool, spans []Span) (records []*kgo.Record, failure error) {
 	name := spans[0].Topic
 	// Not through Admin, whose cache would hide a leader that has moved.
 	cluster, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &name}}}).RequestWith(ctx, c.kafka)
@@ -108,8 +117,12 @@ func (c *Client) advance(ctx context.Context, spans []Span) (records []*kgo.Reco
 		}
 	}
 	request := kmsg.NewPtrFetchRequest()
-	request.IsolationLevel, request.MinBytes, request.MaxBytes, request.MaxWaitMillis = 1, 1, scanBytes, int32(scanWait.Milliseconds())
+	request.MinBytes, request.MaxBytes, request.MaxWaitMillis = 1, scanBytes, int32(scanWait.Milliseconds())
 	request.Topics = []kmsg.FetchRequestTopic{wanted}
+	isolation := kgo.ReadUncommitted()
+	if committed {
+		request.IsolationLevel, isolation = 1, kgo.ReadCommitted()
+	}
 	response, err := request.RequestWith(ctx, c.kafka.Broker(int(leader)))
 	if err != nil {
 		return nil, err
@@ -117,7 +130,7 @@ func (c *Client) advance(ctx context.Context, spans []Span) (records []*kgo.Reco
 	for _, topic := range response.Topics {
 		for i := range topic.Partitions {
 			if span := asked[topic.Partitions[i].Partition]; span != nil {
-				got, err := span.take(&topic.Partitions[i])
+				got, err := span.take(&topic.Partitions[i], isolation)
 				if records = append(records, got...); failure == nil && err != nil {
 					failure = fmt.Errorf("%s: %w", span.Partition, err)
 				}
@@ -128,13 +141,13 @@ func (c *Client) advance(ctx context.Context, spans []Span) (records []*kgo.Reco
 }
 
 // take returns the reply's records that lie in the span, and moves its start on.
-func (s *Span) take(reply *kmsg.FetchResponseTopicPartition) ([]*kgo.Record, error) {
+func (s *Span) take(reply *kmsg.FetchResponseTopicPartition, isolation kgo.IsolationLevel) ([]*kgo.Record, error) {
 	if err := kerr.ErrorForCode(reply.ErrorCode); errors.Is(err, kerr.OffsetOutOfRange) {
 		return nil, fmt.Errorf("offset %d was deleted before it could be read (%w)", s.Start, err)
 	} else if err != nil {
 		return nil, err
 	}
-	options := kgo.ProcessFetchPartitionOpts{Topic: s.Topic, Partition: s.Index, Offset: s.Start, IsolationLevel: kgo.ReadCommitted()}
+	options := kgo.ProcessFetchPartitionOpts{Topic: s.Topic, Partition: s.Index, Offset: s.Start, IsolationLevel: isolation}
 	fetched, next := kgo.ProcessFetchPartition(options, reply, kgo.DefaultDecompressor(), nil)
 	if fetched.Err != nil {
 		return nil, fmt.Errorf("%w at offset %d: %w", errUndecodable, next, fetched.Err)
