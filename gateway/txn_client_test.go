@@ -63,27 +63,39 @@ func (x *transactor) produceRequest(partition int32, value string) *kmsg.Produce
 	return request
 }
 
+func (x *transactor) addPartition(partition int32) (code int16) {
+	return nodetest.Do[*kmsg.AddPartitionsToTxnResponse](x.conn, &kmsg.AddPartitionsToTxnRequest{
+		Version: 3, TransactionalID: x.id, ProducerID: x.producer, ProducerEpoch: x.epoch,
+		Topics: []kmsg.AddPartitionsToTxnRequestTopic{{Topic: "t", Partitions: []int32{partition}}},
+	}).Topics[0].Partitions[0].ErrorCode
+}
+
 func (x *transactor) write(partition int32, value string) {
 	x.t.Helper()
 	if x.older {
-		reply := nodetest.Do[*kmsg.AddPartitionsToTxnResponse](x.conn, &kmsg.AddPartitionsToTxnRequest{
-			Version: 3, TransactionalID: x.id, ProducerID: x.producer, ProducerEpoch: x.epoch,
-			Topics: []kmsg.AddPartitionsToTxnRequestTopic{{Topic: "t", Partitions: []int32{partition}}},
-		})
-		wantTxnCode(x.t, "AddPartitionsToTxn", reply.Topics[0].Partitions[0].ErrorCode, nil)
+		wantTxnCode(x.t, "AddPartitionsToTxn", x.addPartition(partition), nil)
 	}
 	wantTxnCode(x.t, "Produce", nodetest.Do[*kmsg.ProduceResponse](x.conn, x.produceRequest(partition, value)).Topics[0].Partitions[0].ErrorCode, nil)
 }
 
+func (x *transactor) addGroup(group string) (code int16) {
+	request := &kmsg.AddOffsetsToTxnRequest{Version: 4, TransactionalID: x.id, ProducerID: x.producer, ProducerEpoch: x.epoch, Group: group}
+	return nodetest.Do[*kmsg.AddOffsetsToTxnResponse](x.conn, request).ErrorCode
+}
+
 func (x *transactor) stage(offset int64) (code int16) {
 	x.t.Helper()
+	return x.stageAll([]kmsg.TxnOffsetCommitRequestTopicPartition{{Offset: offset}})
+}
+
+func (x *transactor) stageAll(offsets []kmsg.TxnOffsetCommitRequestTopicPartition) (code int16) {
+	x.t.Helper()
 	if x.older {
-		request := &kmsg.AddOffsetsToTxnRequest{Version: 4, TransactionalID: x.id, ProducerID: x.producer, ProducerEpoch: x.epoch, Group: "g"}
-		wantTxnCode(x.t, "AddOffsetsToTxn", nodetest.Do[*kmsg.AddOffsetsToTxnResponse](x.conn, request).ErrorCode, nil)
+		wantTxnCode(x.t, "AddOffsetsToTxn", x.addGroup("g"), nil)
 	}
 	return nodetest.Do[*kmsg.TxnOffsetCommitResponse](x.conn, &kmsg.TxnOffsetCommitRequest{
 		Version: x.version(5), TransactionalID: x.id, ProducerID: x.producer, ProducerEpoch: x.epoch, Group: "g", Generation: -1,
-		Topics: []kmsg.TxnOffsetCommitRequestTopic{{Topic: "t", Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{Offset: offset}}}},
+		Topics: []kmsg.TxnOffsetCommitRequestTopic{{Topic: "t", Partitions: offsets}},
 	}).Topics[0].Partitions[0].ErrorCode
 }
 

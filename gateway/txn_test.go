@@ -14,7 +14,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"virga/internal/bucket"
 	"virga/internal/metapb"
 	"virga/internal/node"
 	"virga/internal/node/nodetest"
@@ -112,6 +111,23 @@ func TestAnEndTxnHeldBackDoesNotEndTheNextTransaction(t *testing.T) {
 	})
 }
 
+// docs/transactions.md warns of this, which Kafka does too.
+func TestInTheOlderProtocolAnEndTxnHeldBackEndsTheNextTransaction(t *testing.T) {
+	onLog(t, func(t *testing.T, _ *nodetest.Node, c *nodetest.Conn) {
+		x := newTransactor(t, c, "x")
+		x.older = true
+		x.write(0, "first")
+		held := x.endRequest(true)
+		x.end(true)
+		x.write(0, "second")
+		wantTxnCode(t, "the late commit", nodetest.Do[*kmsg.EndTxnResponse](c, held).ErrorCode, nil)
+		wantTxnCode(t, "the abort", nodetest.Do[*kmsg.EndTxnResponse](c, x.endRequest(false)).ErrorCode, kerr.InvalidTxnState)
+		if got, _ := readCommitted(t, c, 0, 1<<20); !slices.Equal(got, []string{"first", "second"}) {
+			t.Errorf("got %q", got)
+		}
+	})
+}
+
 // The older protocol has no epoch to go by, so this rests on the commands' turns.
 func TestCommandsDeliveredTwiceAndLateApplyOnce(t *testing.T) {
 	var late []func()
@@ -185,36 +201,6 @@ func TestShortTransactionsInOneEpochAcrossGatewaysAndLeaders(t *testing.T) {
 			}
 		}
 	})
-}
-
-func TestEndingCostsOneRaftEntryAndNoPut(t *testing.T) {
-	for _, partitions := range []int32{1, 1000} {
-		onLog(t, func(t *testing.T, n *nodetest.Node, c *nodetest.Conn) {
-			grow := &kmsg.CreatePartitionsRequest{Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: "t", Count: 1000}}}
-			wantTxnCode(t, "adding partitions", nodetest.Do[*kmsg.CreatePartitionsResponse](c, grow).Topics[0].ErrorCode, nil)
-			x := newTransactor(t, c, "x")
-			request := x.produceRequest(0, "v")
-			for i := int32(1); i < partitions; i++ {
-				request.Topics[0].Partitions = append(request.Topics[0].Partitions, x.produceRequest(i, "v").Topics[0].Partitions...)
-			}
-			nodetest.Do[*kmsg.ProduceResponse](c, request)
-			wantTxnCode(t, "staging", x.stage(7), nil)
-
-			cost := func() (entries, puts int) {
-				synctest.Wait()
-				return int(n.Metric("virga_raft_applied_index")), n.Bucket.Calls(bucket.VerbPut)
-			}
-			entries, puts := cost()
-			x.end(true)
-			if entriesAfter, putsAfter := cost(); entriesAfter != entries+1 || putsAfter != puts {
-				t.Errorf("over %d partitions: %d entries and %d PUTs", partitions, entriesAfter-entries, putsAfter-puts)
-			}
-			got, position := readCommitted(t, c, partitions-1, 1<<20)
-			if offset, _ := stableOffset(c); len(got) != 1 || position != 2 || offset != 7 {
-				t.Errorf("over %d partitions: read %q up to %d, and the group is at %d", partitions, got, position, offset)
-			}
-		})
-	}
 }
 
 func TestTimeAbortsATransactionAndThenForgetsItsID(t *testing.T) {

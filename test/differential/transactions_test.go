@@ -16,7 +16,9 @@ var transactionScenarios = []scenario{
 	sweep("transactions/isolation", playIsolation, transactionAPIs...),
 	sweep("transactions/offsets", playTransactionalOffsets, transactionAPIs...),
 	sweep("transactions/fencing", playFencing, transactionAPIs...),
-	sweep("transactions/refusals", playTransactionRefusals, transactionAPIs...),
+	// When rounds overlap, Kafka can refuse a write with the code that is meant for
+	// another round's version: INVALID_TXN_STATE for TRANSACTION_ABORTABLE, or the reverse.
+	{name: "transactions/refusals", play: playTransactionRefusals, sweep: transactionAPIs, alone: true},
 	sweep("transactions/describe", playDescribeTransactions, kmsg.DescribeTransactions, kmsg.ListTransactions),
 	sweep("transactions/timeout", playTransactionTimeout, kmsg.EndTxn),
 	sweep("transactions/epochs", playProducerEpochs, transactionAPIs...),

@@ -141,7 +141,8 @@ func (r *replica) aside(verb string, id []byte, n [4]int64) string {
 		})
 	case "restore":
 		r.edit(func(a *applier) {
-			a.putCluster(&metapb.Cluster{Generation: a.cluster().GetGeneration() + 1, NextProducer: 100})
+			next := a.cluster().GetGeneration() + 1
+			a.putCluster(&metapb.Cluster{Generation: next, WholeSince: next, NextProducer: 100})
 		})
 	case "purge":
 		r.edit(func(a *applier) {
