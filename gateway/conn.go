@@ -2,14 +2,14 @@ package gateway
 
 import (
 	"context"
-	"errors"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
 	"sync/atomic"
-	"syscall"
 	"time"
 
+	"virga/gateway/internal/login"
 	"virga/gateway/internal/wire"
 	"virga/internal/metapb"
 	"virga/metadata"
@@ -23,15 +23,25 @@ const lingerTime = 500 * time.Millisecond
 // conn is one client's connection. One goroutine reads requests and starts each
 // Produce at once. Another finishes the requests in order and sends the replies.
 type conn struct {
-	gateway  *Gateway
-	socket   net.Conn
-	reader   *wire.Reader
-	listener *metapb.Listener
-	host     string
-	identity atomic.Pointer[identity]
-	opened   time.Time
+	gateway *Gateway
+	// socket is the transport, or TLS on top of it.
+	socket    net.Conn
+	transport *transport
+	reader    *wire.Reader
+	listener  *metapb.Listener
+	host      string
+	identity  atomic.Pointer[identity]
+	opened    time.Time
 	// traffic counts the bytes in both directions since the last balancing.
 	traffic atomic.Int64
+	// lastActive is when the last request came or was answered, counted from opened.
+	lastActive atomic.Int64
+	unanswered atomic.Int32
+
+	arrival *arrival
+	sasl    saslState
+	// grant is nil until the client has logged in, or is known to need no login.
+	grant atomic.Pointer[login.Grant]
 
 	// The connection ends with its session, so that a request which sat in the
 	// socket of a paused gateway is never acted on.
@@ -45,12 +55,12 @@ type conn struct {
 	pipeline          *pipeline
 }
 
-func newConn(g *Gateway, socket net.Conn, listener *metapb.Listener, session *metadata.Session) *conn {
+func newConn(g *Gateway, socket net.Conn, a *arrival, session *metadata.Session) *conn {
+	t := &transport{Conn: socket, gateway: g, in: socket, client: socket.RemoteAddr()}
 	c := &conn{
-		gateway: g, socket: socket, reader: wire.NewReader(socket, g.options.Requests, frameLimit), listener: listener,
+		gateway: g, socket: t, transport: t, arrival: a, listener: a.port.Advertised, host: hostOf(t.client),
 		opened: time.Now(), session: session, stream: g.options.Log.NewStream(session), pipeline: newPipeline(),
 	}
-	c.host, _, _ = net.SplitHostPort(socket.RemoteAddr().String())
 	c.identity.Store(&identity{user: anonymous, host: c.host})
 	c.ctx, c.drop = context.WithCancel(session.Context())
 	c.reading, c.stopReading = context.WithCancel(c.ctx)
@@ -61,7 +71,16 @@ func (c *conn) run() {
 	defer c.drop()
 	defer context.AfterFunc(c.gateway.serving, c.drop)()
 	defer context.AfterFunc(c.gateway.accepting, c.stopReading)()
-	context.AfterFunc(c.ctx, func() { _ = c.socket.Close() })
+	defer context.AfterFunc(c.arrival.turnedAway, c.drop)()
+	context.AfterFunc(c.ctx, func() { _ = c.transport.Close() })
+	defer c.linger()
+
+	// A handshake cannot be told to stop reading.
+	keep := context.AfterFunc(c.gateway.accepting, c.drop)
+	if admitted := c.admit(); !keep() || !admitted {
+		return
+	}
+	defer c.enlist()()
 
 	replied := make(chan struct{})
 	go func() {
@@ -69,15 +88,13 @@ func (c *conn) run() {
 		c.replyInOrder()
 	}()
 	err := c.readRequests()
-	if c.reading.Err() == nil && !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) {
+	if c.reading.Err() == nil && !hungUp(err) {
 		c.gateway.metrics.badRequests.Inc()
 		c.gateway.options.Logger.Warn("closing a connection", "client", c.socket.RemoteAddr().String(), "error", err)
 	}
 	c.stopReading()
-	c.reader.Stop() // now, or a late halt would cut the linger short
 	c.pipeline.close()
 	<-replied
-	c.linger()
 }
 
 func (c *conn) readRequests() error {
@@ -88,6 +105,11 @@ func (c *conn) readRequests() error {
 		if err != nil {
 			return err
 		}
+		if c.expired(call) {
+			call.frame.Release()
+			return errRefused
+		}
+		c.countRequest(+1)
 		if call.api.start != nil && changed != nil {
 			<-changed // a Produce must see the topic that was created ahead of it
 		}
@@ -102,6 +124,9 @@ func (c *conn) readRequests() error {
 			call.finished = changed
 		}
 		c.pipeline.push(call)
+		if isSASL(call.api.key) {
+			<-changed // its outcome decides whether the next request is served
+		}
 	}
 }
 
@@ -120,10 +145,15 @@ func (c *conn) readRequest() (*call, error) {
 }
 
 func (c *conn) linger() {
-	if socket, ok := c.socket.(interface{ CloseWrite() error }); ok && socket.CloseWrite() == nil {
-		defer time.AfterFunc(lingerTime, c.drop).Stop()
-		if c.socket.SetReadDeadline(time.Time{}) == nil {
-			_, _ = io.Copy(io.Discard, c.socket)
-		}
+	if c.reader != nil {
+		c.reader.Stop() // now, or a late halt would cut the linger short
+	}
+	defer time.AfterFunc(lingerTime, c.drop).Stop()
+	if secured, ok := c.socket.(*tls.Conn); ok {
+		_ = secured.CloseWrite() // if this fails, so does the next
+	}
+	socket := c.transport.Conn
+	if half, ok := socket.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil && socket.SetReadDeadline(time.Time{}) == nil {
+		_, _ = io.Copy(io.Discard, socket)
 	}
 }

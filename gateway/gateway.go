@@ -6,12 +6,12 @@ package gateway
 import (
 	"cmp"
 	"context"
-	"errors"
+	"crypto/tls"
 	"log/slog"
 	"net"
+	"net/netip"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -23,19 +23,17 @@ import (
 	"virga/objectlog"
 )
 
-const (
-	// maxConnections bounds the memory of idle connections. The next client waits
-	// in the kernel's queue until one has closed.
-	maxConnections = 1 << 14
-	// acceptPause follows a failed accept, which mostly means no file descriptors.
-	acceptPause = 100 * time.Millisecond
-)
-
 // Listener is a Kafka port, and the address by which its clients know it.
 type Listener struct {
 	net.Listener
 	Advertised *metapb.Listener
 	Auth       Auth
+	// TLS is nil for plaintext.
+	TLS *tls.Config
+	// Mechanisms are those of SASL that it offers. Nil is all.
+	Mechanisms []string
+	// A connection from one of Proxies must start with a PROXY header. No other may.
+	Proxies []netip.Prefix
 }
 
 // Options configures a [Gateway].
@@ -60,8 +58,7 @@ type Gateway struct {
 	metrics *metrics
 	audit   *audit.Log
 	racks   *racks
-	// slots holds a token for each connection.
-	slots chan struct{}
+	entrance
 	// accepting ends when the gateway starts to drain, and serving when it gives up.
 	accepting, serving         context.Context
 	stopAccepting, stopServing context.CancelFunc
@@ -76,16 +73,22 @@ type Gateway struct {
 func Start(o Options) *Gateway {
 	g := &Gateway{
 		options: o, metrics: newMetrics(o.Registerer), racks: newRacks(),
-		audit: audit.New(cmp.Or(o.Security.Audit, o.Logger), o.Registerer),
-		slots: make(chan struct{}, maxConnections), conns: map[*conn]struct{}{},
+		audit:    audit.New(cmp.Or(o.Security.Audit, o.Logger), o.Registerer),
+		entrance: newEntrance(o), conns: map[*conn]struct{}{},
 	}
 	g.serving, g.stopServing = context.WithCancel(context.Background())
 	g.accepting, g.stopAccepting = context.WithCancel(g.serving)
 	for _, l := range o.Listeners {
 		context.AfterFunc(g.accepting, func() { _ = l.Close() })
-		g.running.Go(func() { g.accept(l) })
+		g.running.Go(func() { g.accept(&l) })
 	}
 	g.running.Go(g.balance)
+	if g.secured() {
+		g.running.Go(func() { g.sweep(g.closeRevoked) })
+	}
+	if o.Security.IdleTimeout > 0 {
+		g.running.Go(func() { g.sweep(g.closeIdle) })
+	}
 	return g
 }
 
@@ -100,51 +103,4 @@ func (g *Gateway) Drain(ctx context.Context) {
 	g.stopAccepting()
 	g.options.Log.Flush()
 	g.running.Wait()
-}
-
-func (g *Gateway) accept(l Listener) {
-	for {
-		select {
-		case g.slots <- struct{}{}:
-		case <-g.accepting.Done():
-			return
-		}
-		socket, err := l.Accept()
-		if err != nil {
-			<-g.slots
-			if g.accepting.Err() != nil || errors.Is(err, net.ErrClosed) {
-				return
-			}
-			g.options.Logger.Warn("cannot accept a connection", "listener", l.Advertised.GetName(), "error", err)
-			time.Sleep(acceptPause)
-			continue
-		}
-		g.running.Go(func() {
-			defer func() { <-g.slots }()
-			g.serve(socket, l.Advertised)
-		})
-	}
-}
-
-// serve runs one connection, under the lease that is current as it arrives.
-func (g *Gateway) serve(socket net.Conn, listener *metapb.Listener) {
-	defer socket.Close()
-	ctx, cancel := context.WithTimeout(g.accepting, requestTimeout)
-	session, err := g.options.Metadata.Session(ctx)
-	cancel()
-	if err != nil {
-		return
-	}
-	c := newConn(g, socket, listener, session)
-	g.mu.Lock()
-	g.conns[c] = struct{}{}
-	g.mu.Unlock()
-	g.metrics.connections.Inc()
-
-	c.run()
-
-	g.metrics.connections.Dec()
-	g.mu.Lock()
-	delete(g.conns, c)
-	g.mu.Unlock()
 }

@@ -5,11 +5,15 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"virga/gateway/internal/door"
 )
 
 type metrics struct {
 	connections       prometheus.Gauge
 	badRequests, shed prometheus.Counter
+	idle              prometheus.Counter
+	logins            *prometheus.CounterVec
 	requests          *prometheus.HistogramVec
 }
 
@@ -23,11 +27,23 @@ func newMetrics(r prometheus.Registerer) *metrics {
 		shed: factory.NewCounter(prometheus.CounterOpts{
 			Name: "virga_kafka_shed_connections_total", Help: "Connections closed to move load to other gateways.",
 		}),
+		idle: factory.NewCounter(prometheus.CounterOpts{
+			Name: "virga_kafka_idle_connections_total", Help: "Connections closed for being idle.",
+		}),
+		logins: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: "virga_kafka_logins_total", Help: "SASL logins that succeeded.",
+		}, []string{"mechanism"}),
 		requests: factory.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "virga_kafka_request_duration_seconds", Help: "Time from a request's arrival until its reply was sent.",
 			Buckets: prometheus.ExponentialBuckets(0.0005, 2, 16),
 		}, []string{"api"}),
 	}
+}
+
+func watchStrangers(r prometheus.Registerer, d *door.Door) {
+	promauto.With(r).NewGaugeFunc(
+		prometheus.GaugeOpts{Name: "virga_kafka_pending_connections", Help: "Connections that have yet to finish PROXY, TLS or SASL."},
+		func() float64 { return float64(d.Strangers()) })
 }
 
 func (m *metrics) observe(c *call) {

@@ -2,10 +2,7 @@ package gateway
 
 import (
 	"context"
-	"errors"
-	"os"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -18,11 +15,6 @@ const (
 	// time, and gain nothing from waiting in our memory.
 	maxPipelinedProduces = 4096
 	maxPipelinedOthers   = 16
-
-	// A client that reads nothing of its reply is dropped after maxWriteStall, or
-	// after writeCheck if other consumers are waiting for the reply's memory.
-	writeCheck    = 2 * time.Second
-	maxWriteStall = 10 * time.Minute
 )
 
 // pipeline is a connection's unanswered requests, in order. Unlike a channel it
@@ -99,24 +91,12 @@ func (c *conn) replyInOrder() {
 		call.replyGrant.Release()
 		c.gateway.metrics.observe(call)
 		c.pipeline.room.Release(weight(call))
+		c.countRequest(-1)
 	}
 }
 
 func (c *conn) write(frame []byte) error {
 	c.traffic.Add(int64(len(frame)))
-	for stalled := time.Duration(0); ; {
-		if err := c.socket.SetWriteDeadline(time.Now().Add(writeCheck)); err != nil {
-			return err
-		}
-		n, err := c.socket.Write(frame)
-		if !errors.Is(err, os.ErrDeadlineExceeded) {
-			return err
-		}
-		if frame, stalled = frame[n:], stalled+writeCheck; n > 0 {
-			stalled = 0
-		} else if stalled >= maxWriteStall || c.gateway.options.Replies.Waiting() > 0 || c.gateway.accepting.Err() != nil {
-			c.gateway.options.Logger.Warn("closing a connection whose client does not read its replies", "client", c.socket.RemoteAddr().String())
-			return err
-		}
-	}
+	_, err := c.socket.Write(frame)
+	return err
 }

@@ -69,7 +69,7 @@ func TestDifferential(t *testing.T) {
 	}
 
 	scenarios := slices.Concat(clusterScenarios, topicScenarios, produceScenarios, readScenarios, randomScenarios,
-		adminScenarios, configScenarios, commitScenarios, classicScenarios, consumerScenarios, transactionScenarios)
+		adminScenarios, configScenarios, userScenarios, commitScenarios, classicScenarios, consumerScenarios, transactionScenarios)
 	var played atomic.Int32
 	play := func(sc scenario) {
 		t.Run(sc.name, func(t *testing.T) {

@@ -65,6 +65,7 @@ var (
 	// answers in the order of its hash tables. Other lists keep their order.
 	identities = []string{
 		"Partition", "Topic", "TopicID", "Group", "TransactionalID", "MemberID", "InstanceID", "Key", "ResourceName", "Name", "ProducerID", "ApiKey",
+		"User", "Mechanism",
 	}
 	ordered       = []string{"ConfigSynonyms", "AbortedTransactions"}
 	unpredictable = []string{"SessionID", "FinalizedFeaturesEpoch", "TotalBytes", "UsableBytes"}

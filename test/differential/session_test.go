@@ -214,6 +214,7 @@ func (p *pending) record(label string) kmsg.Response {
 // of the change. Virga gets no such grace.
 var controllerAPIs = []kmsg.Key{
 	kmsg.CreateTopics, kmsg.DeleteTopics, kmsg.CreatePartitions, kmsg.AlterConfigs, kmsg.IncrementalAlterConfigs,
+	kmsg.AlterUserSCRAMCredentials,
 }
 
 const barrierConn = "barrier"

@@ -2,7 +2,9 @@ package wire
 
 import (
 	"bufio"
+	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -47,6 +49,8 @@ type Reader struct {
 	in     *bufio.Reader
 	pool   *budget.Pool
 	limits Limits
+	// barred is why an API that limits does not know is refused, if it is not unknown.
+	barred string
 	timed  bool // a read deadline of ours is set
 
 	// mu orders changes of the deadline, so that none undoes a halt.
@@ -62,9 +66,34 @@ func NewReader(conn net.Conn, pool *budget.Pool, limits Limits) *Reader {
 	return r
 }
 
+// Restrict changes the pool and the limits, from the next frame on. An API that
+// the limits leave out is refused with the given reason.
+func (r *Reader) Restrict(pool *budget.Pool, limits Limits, barred string) {
+	r.pool, r.limits, r.barred = pool, limits, barred
+}
+
 // Next waits for a whole frame, which the caller must release. It returns io.EOF
 // if the peer closed between frames. Every error is final, that of ctx included.
-func (r *Reader) Next(ctx context.Context) (*Frame, error) {
+func (r *Reader) Next(ctx context.Context) (*Frame, error) { return r.next(ctx, r.read) }
+
+// NextBare is Next for a frame that has no header, as after a SASL handshake of
+// version 0. It takes no budget, so the limit must be small.
+func (r *Reader) NextBare(ctx context.Context, limit int) (message []byte, err error) {
+	_, err = r.next(ctx, func(*Frame) error {
+		var size uint32
+		if err := binary.Read(r.in, binary.BigEndian, &size); err != nil {
+			return err
+		}
+		if int64(size) > int64(limit) {
+			return fmt.Errorf("a SASL message of %d bytes exceeds the limit of %d", size, limit)
+		}
+		message = make([]byte, size)
+		return r.fill(message, 0)
+	})
+	return message, err
+}
+
+func (r *Reader) next(ctx context.Context, read func(*Frame) error) (*Frame, error) {
 	if err := ctx.Err(); err != nil {
 		r.halt(err)
 	}
@@ -74,7 +103,7 @@ func (r *Reader) Next(ctx context.Context) (*Frame, error) {
 	defer context.AfterFunc(ctx, func() { r.halt(ctx.Err()) })()
 
 	f := &Frame{pool: r.pool}
-	if err := r.read(f); err != nil {
+	if err := read(f); err != nil {
 		f.Release()
 		r.halt(err)
 		return nil, context.Cause(r.live)
@@ -138,7 +167,7 @@ func (r *Reader) readStart(f *Frame) error {
 	f.Header = readHeader(&kbin.Reader{Src: start})
 	switch limit, known := r.limits(f.Key); {
 	case !known:
-		return f.refuse("this API is not supported")
+		return f.refuse("%s", cmp.Or(r.barred, "this API is not supported"))
 	case f.size > limit:
 		return f.refuse("a frame of %d bytes exceeds the limit of %d", f.size, limit)
 	}

@@ -100,7 +100,9 @@ func isRepeatable(flag *pflag.Flag) bool {
 
 // takesPairs reports whether the flag's values have the form KEY=VALUE.
 func takesPairs(flag *pflag.Flag) bool {
-	return isRepeatable(flag) && slices.Contains([]string{"set", "listen", "advertise"}, flag.Name)
+	return isRepeatable(flag) && slices.Contains([]string{
+		"set", "listen", "advertise", "auth", "tls-cert", "tls-key", "tls-client-ca", "sasl-mechanisms", "proxy-protocol",
+	}, flag.Name)
 }
 
 // settable lists the flags that a variable or a key may give.

@@ -38,6 +38,7 @@ type Flags struct {
 	restore                                        bool
 	flushInterval                                  time.Duration
 	memory                                         settings.Bytes
+	security                                       securityFlags
 }
 
 // Declare adds the flags to a command's set.
@@ -59,6 +60,7 @@ func (f *Flags) Declare(set *pflag.FlagSet) {
 	set.DurationVar(&f.flushInterval, "flush-interval", 250*time.Millisecond, "least time between timed uploads to a remote bucket")
 	set.Var(&f.memory, "memory", "one budget for buffers, cache and requests; by default at most three quarters of a container's limit")
 	set.StringArrayVar(&f.properties, "set", nil, "a cluster property's value, as `KEY=VALUE`, unless it is set through the API; repeatable")
+	f.security.declare(set)
 	set.StringVar(&f.logLevel, "log-level", "info", "least `level` to log: debug, info, warn or error")
 	set.StringVar(&f.logFormat, "log-format", "text", "`format` of the log: text or json")
 }

@@ -1,6 +1,7 @@
 package startup
 
 import (
+	"crypto/tls"
 	"io"
 	"log/slog"
 	"net/http"
@@ -25,9 +26,38 @@ func (p *Process) ServeHTTP(ready func() bool) {
 	})
 	mux.Handle("GET /metrics", promhttp.HandlerFor(p.registry, promhttp.HandlerOpts{}))
 	server := &http.Server{
-		Handler: mux, ReadTimeout: httpTimeout, WriteTimeout: httpTimeout, IdleTimeout: httpTimeout,
+		Handler: p.guard(mux), ReadTimeout: httpTimeout, WriteTimeout: httpTimeout, IdleTimeout: httpTimeout,
 		ErrorLog: slog.NewLogLogger(p.Config.Logger.Handler(), slog.LevelWarn),
 	}
 	p.closers = append(p.closers, server)
 	go func() { _ = server.Serve(p.http) }()
+}
+
+func (p *Process) listenForHTTP(f *Flags) (err error) {
+	files := f.security.httpTLS
+	// Probes have no certificate to show, so guard asks for it and not the handshake.
+	if p.httpTLS, err = p.serverTLS("http-tls", files, tls.VerifyClientCertIfGiven); err != nil {
+		return err
+	}
+	if p.http, err = p.listen("http", f.http); err == nil && p.httpTLS != nil {
+		p.http, p.httpCertified = tls.NewListener(p.http, p.httpTLS), files.ClientCA != ""
+	}
+	return err
+}
+
+func (p *Process) guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if probe := r.URL.Path == "/healthz" || r.URL.Path == "/readyz"; p.httpCertified && !probe && len(r.TLS.VerifiedChains) == 0 {
+			http.Error(w, "this needs a client certificate", http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+func (p *Process) httpURL() string {
+	if p.httpTLS != nil {
+		return "https://" + p.http.Addr().String()
+	}
+	return "http://" + p.http.Addr().String()
 }

@@ -2,6 +2,7 @@ package startup
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"log/slog"
@@ -17,6 +18,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
+	"virga/cmd/virga/internal/settings"
+	"virga/gateway"
 	"virga/internal/bucket"
 	"virga/internal/node"
 	"virga/internal/version"
@@ -26,15 +29,21 @@ import (
 type Process struct {
 	Config node.Config
 
-	registry  *prometheus.Registry
-	http      net.Listener
-	dataDir   string
-	bucketURL string
-	closers   []io.Closer
+	registry *prometheus.Registry
+	http     net.Listener
+	httpTLS  *tls.Config
+	// httpCertified is set if HTTP clients need a certificate.
+	httpCertified bool
+	dataDir       string
+	bucketURL     string
+	closers       []io.Closer
 }
 
 // Prepare checks the flags and takes what they name.
-func Prepare(ctx context.Context, f *Flags, drivers map[string]bucket.Driver, logger *slog.Logger) (*Process, error) {
+func Prepare(ctx context.Context, f *Flags, drivers map[string]bucket.Driver, logger *slog.Logger) (_ *Process, err error) {
+	if f.clusterSecret, err = settings.Secret("cluster-secret", f.clusterSecret, f.security.clusterSecretFile); err != nil {
+		return nil, err
+	}
 	if err := f.check(); err != nil {
 		return nil, err
 	}
@@ -69,6 +78,9 @@ func (p *Process) take(ctx context.Context, f *Flags, drivers map[string]bucket.
 		if err := p.listenForKafka(f); err != nil {
 			return err
 		}
+		if err := p.secure(&f.security); err != nil {
+			return err
+		}
 	}
 	if len(f.peers) > 0 {
 		if p.Config.ClusterListener, err = p.listen("cluster-listen", f.clusterListen); err != nil {
@@ -80,7 +92,7 @@ func (p *Process) take(ctx context.Context, f *Flags, drivers map[string]bucket.
 		}
 		p.Config.ClusterAdvertise = joinAddress(host, port)
 	}
-	if p.http, err = p.listen("http", f.http); err != nil {
+	if err := p.listenForHTTP(f); err != nil {
 		return err
 	}
 
@@ -133,10 +145,12 @@ func (p *Process) Banner() string {
 	}
 	fmt.Fprintf(&b, "Virga %s is ready.\n\n", version.String())
 	var brokers string
+	var open bool
 	for _, l := range p.Config.Listeners {
 		where, advertised := l.Addr().String(), joinAddress(l.Advertised.GetHost(), l.Advertised.GetPort())
 		if brokers == "" {
 			brokers = advertised
+			open = l.Auth == gateway.AuthNone && l.TLS == nil
 		}
 		if advertised != where {
 			where += ", advertised as " + advertised
@@ -144,13 +158,13 @@ func (p *Process) Banner() string {
 		if name := l.Advertised.GetName(); name != defaultListener {
 			where += " (" + name + ")"
 		}
-		row("Kafka", where)
+		row("Kafka", where+protection(l))
 	}
 	row("Cluster", p.Config.ClusterAdvertise)
-	row("HTTP", "http://"+p.http.Addr().String())
+	row("HTTP", p.httpURL())
 	row("Records", bucket.Redact(p.bucketURL))
 	row("Metadata", p.Config.MetadataDir)
-	if brokers != "" {
+	if open {
 		fmt.Fprintf(&b, "\nTry:\n  virga topic create greetings --brokers %[1]s\n  echo hello | virga topic produce greetings --brokers %[1]s\n"+
 			"  virga topic consume greetings --from-beginning -n 1 --brokers %[1]s\n", brokers)
 	}

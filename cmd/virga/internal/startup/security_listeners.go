@@ -1,0 +1,158 @@
+package startup
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"virga/gateway"
+	"virga/internal/certs"
+)
+
+// off is the value with which one listener goes without what the others have.
+const off = "none"
+
+var auths = map[string]gateway.Auth{"": gateway.AuthNone, "sasl": gateway.AuthSASL, "mtls": gateway.AuthMTLS}
+
+// choices holds a flag's values by listener, and under "" those for the rest.
+type choices map[string][]string
+
+func parseChoices(flag string, values []string, listeners []gateway.Listener) (choices, error) {
+	c := choices{}
+	for _, value := range values {
+		name, rest, named := strings.Cut(strings.TrimSpace(value), "=")
+		if name = strings.ToLower(name); !named || !listenerName.MatchString(name) {
+			name, rest = "", strings.TrimSpace(value)
+		} else if !slices.ContainsFunc(listeners, func(l gateway.Listener) bool { return l.Advertised.GetName() == name }) {
+			return nil, fmt.Errorf("--%s names the listener %q, which --listen does not have; use the same names in both", flag, name)
+		}
+		isList := flag == "sasl-mechanisms" || flag == "proxy-protocol"
+		switch {
+		case rest == "":
+			// A template's blank must not turn a protection off.
+			return nil, fmt.Errorf("--%s has an empty value; to go without, write %s", flag, off)
+		case isList:
+			c[name] = append(c[name], strings.Split(strings.ReplaceAll(rest, " ", ""), ",")...)
+		case c[name] != nil:
+			return nil, fmt.Errorf("--%s has two values for one listener; name each as NAME=...", flag)
+		default:
+			c[name] = []string{rest}
+		}
+	}
+	return c, nil
+}
+
+func (c choices) given(listener string) []string {
+	if values, ok := c[listener]; ok {
+		return values
+	}
+	return c[""]
+}
+
+func (c choices) list(listener string) []string {
+	values := c.given(listener)
+	if len(values) == 1 && strings.EqualFold(values[0], off) {
+		return nil
+	}
+	return values
+}
+
+func (c choices) one(listener string) string { return strings.Join(c.list(listener), "") }
+
+func (p *Process) secureListeners(f *securityFlags) (err error) {
+	flags, listeners := map[string]choices{}, p.Config.Listeners
+	for _, flag := range slices.Sorted(maps.Keys(f.perListener)) {
+		if flags[flag], err = parseChoices(flag, *f.perListener[flag], listeners); err != nil {
+			return err
+		}
+	}
+	for i := range listeners {
+		if err := p.secureListener(&listeners[i], flags); err != nil && len(listeners) > 1 {
+			return fmt.Errorf("listener %s: %w", listeners[i].Advertised.GetName(), err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return p.warnOfGaps()
+}
+
+func (p *Process) secureListener(l *gateway.Listener, flags map[string]choices) (err error) {
+	name := l.Advertised.GetName()
+	var known bool
+	if l.Auth, known = auths[strings.ToLower(flags["auth"].one(name))]; !known {
+		return fmt.Errorf("--auth %q is unknown; use none, sasl or mtls", flags["auth"].one(name))
+	}
+	files := certs.Files{Cert: flags["tls-cert"].one(name), Key: flags["tls-key"].one(name), ClientCA: flags["tls-client-ca"].one(name)}
+	if files.Cert == "" && flags["tls-cert"][name] != nil {
+		files = certs.Files{} // NAME=none needs no repeating for the key and the authorities
+	}
+	if l.Auth == gateway.AuthMTLS && files.ClientCA == "" {
+		return errors.New("--auth mtls needs --tls-cert, --tls-key and --tls-client-ca")
+	}
+	if l.TLS, err = p.serverTLS("tls", files, tls.RequireAndVerifyClientCert); err != nil {
+		return err
+	}
+	offered := p.Config.Security.Mechanisms()
+	for _, mechanism := range flags["sasl-mechanisms"].given(name) {
+		if mechanism = strings.ToUpper(mechanism); !slices.Contains(offered, mechanism) {
+			return fmt.Errorf("--sasl-mechanisms has %q; use SCRAM-SHA-256, SCRAM-SHA-512, PLAIN or, with --oidc-issuer, OAUTHBEARER", mechanism)
+		}
+		l.Mechanisms = append(l.Mechanisms, mechanism)
+	}
+	for _, network := range flags["proxy-protocol"].list(name) {
+		prefix, err := netip.ParsePrefix(network)
+		if address, notOne := netip.ParseAddr(network); notOne == nil {
+			prefix, err = address.Prefix(address.BitLen())
+		}
+		if err != nil {
+			return fmt.Errorf("--proxy-protocol %q is not where load balancers are; give a network such as 10.0.0.0/24", network)
+		}
+		l.Proxies = append(l.Proxies, prefix)
+	}
+	return nil
+}
+
+// warnOfGaps speaks of settings that work, but protect less than they may seem to.
+func (p *Process) warnOfGaps() error {
+	s, warn := p.Config.Security, p.Config.Logger.Warn
+	used := map[gateway.Auth]bool{}
+	for _, l := range p.Config.Listeners {
+		used[l.Auth] = true
+	}
+	secured := used[gateway.AuthSASL] || used[gateway.AuthMTLS]
+	if !used[gateway.AuthSASL] && (len(s.Superusers) > 0 || s.OIDC != nil) {
+		return errors.New("--superuser and --oidc-issuer do nothing unless a listener asks for a login; add --auth sasl")
+	}
+	if secured && len(s.Superusers)+len(s.SuperuserNames) == 0 {
+		warn("there is no --superuser or --superuser-name, so only ACLs that exist already let anyone manage the cluster")
+	}
+	for _, l := range p.Config.Listeners {
+		switch address, _ := l.Addr().(*net.TCPAddr); {
+		case address != nil && address.IP.IsLoopback():
+		case l.Auth == gateway.AuthNone && secured:
+			warn("listening beyond loopback without --auth: anyone who can connect has the rights of User:ANONYMOUS", "address", l.Addr().String())
+		case l.Auth == gateway.AuthNone:
+			warn("listening beyond loopback without --auth: anyone who can connect may read, write and delete everything", "address", l.Addr().String())
+		case l.TLS == nil:
+			warn("listening beyond loopback without --tls-cert: records, PLAIN passwords and tokens cross the network in the clear", "address", l.Addr().String())
+		}
+	}
+	return nil
+}
+
+// protection says in the banner what a listener asks of its clients.
+func protection(l gateway.Listener) (words string) {
+	if l.TLS != nil {
+		words += ", TLS"
+	}
+	words += map[gateway.Auth]string{gateway.AuthSASL: ", SASL", gateway.AuthMTLS: ", client certificates"}[l.Auth]
+	if len(l.Proxies) > 0 {
+		words += ", PROXY"
+	}
+	return words
+}

@@ -1,0 +1,146 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"syscall"
+	"time"
+
+	"virga/gateway/internal/audit"
+	"virga/gateway/internal/door"
+	"virga/gateway/internal/login"
+)
+
+const (
+	// acceptPause follows a failed accept, which mostly means no file descriptors.
+	acceptPause = 100 * time.Millisecond
+	// maxStrangers bounds the connections that have yet to log in. For one more,
+	// the oldest is closed.
+	maxStrangers = 1024
+)
+
+var errCrowdedOut = errors.New("had not logged in when its place was needed")
+
+// entrance is what a gateway needs to let clients in.
+type entrance struct {
+	door   *door.Door
+	users  *login.Users
+	issuer *login.Issuer
+}
+
+func newEntrance(o Options) entrance {
+	s := o.Security
+	e := entrance{
+		door:  door.New(door.Limits{Total: cmp.Or(s.MaxConnections, DefaultMaxConnections), Strangers: maxStrangers, PerHost: s.MaxConnectionsPerHost}),
+		users: login.NewUsers(o.Metadata, o.Cluster.String(), s.Superusers),
+	}
+	if s.OIDC != nil {
+		e.issuer = login.NewIssuer(*s.OIDC)
+	}
+	watchStrangers(o.Registerer, e.door)
+	return e
+}
+
+// arrival is a connection on its way in.
+type arrival struct {
+	port *Listener
+	seat *door.Seat
+	// turnedAway ends, with the reason, if the client takes too long to log in.
+	turnedAway context.Context
+	turnAway   context.CancelCauseFunc
+	deadline   *time.Timer
+}
+
+func (a *arrival) welcome() {
+	a.deadline.Stop()
+	a.seat.Welcome()
+}
+
+func (g *Gateway) accept(l *Listener) {
+	timeout := cmp.Or(g.options.Security.LoginTimeout, DefaultLoginTimeout)
+	tooSlow := fmt.Errorf("did not log in within %s", timeout)
+	for {
+		socket, err := l.Accept()
+		if err != nil {
+			if g.accepting.Err() != nil || errors.Is(err, net.ErrClosed) {
+				return
+			}
+			g.options.Logger.Warn("cannot accept a connection", "listener", l.Advertised.GetName(), "error", err)
+			time.Sleep(acceptPause)
+			continue
+		}
+		a := &arrival{port: l}
+		a.turnedAway, a.turnAway = context.WithCancelCause(context.Background())
+		var evict func()
+		if l.Auth != AuthNone || l.TLS != nil || len(l.Proxies) > 0 {
+			evict = func() { a.turnAway(errCrowdedOut) }
+		}
+		if a.seat, err = g.door.Enter(g.accepting, evict); err != nil {
+			_ = socket.Close()
+			return
+		}
+		a.deadline = time.AfterFunc(timeout, func() { a.turnAway(tooSlow) })
+		g.running.Go(func() {
+			defer a.seat.Leave()
+			defer a.deadline.Stop()
+			g.serve(socket, a)
+		})
+	}
+}
+
+// serve runs one connection, under the lease that is current as it arrives.
+func (g *Gateway) serve(socket net.Conn, a *arrival) {
+	defer socket.Close()
+	ctx, cancel := context.WithTimeout(g.accepting, requestTimeout)
+	stop := context.AfterFunc(a.turnedAway, cancel)
+	session, err := g.options.Metadata.Session(ctx)
+	stop()
+	cancel()
+	if err != nil {
+		return
+	}
+	g.metrics.connections.Inc()
+	defer g.metrics.connections.Dec()
+	newConn(g, socket, a, session).run()
+}
+
+// enlist shows the connection to the gateway's sweeps until the result is called.
+func (c *conn) enlist() (remove func()) {
+	g := c.gateway
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.conns[c] = struct{}{}
+	return func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		delete(g.conns, c)
+	}
+}
+
+// admit takes a connection through PROXY, TLS and SASL, as far as its listener has
+// them, and reports whether its requests are to be served.
+func (c *conn) admit() bool {
+	err := c.openTransport()
+	if err == nil && c.arrival.port.Auth == AuthSASL {
+		err = c.logIn()
+	}
+	switch cause := context.Cause(c.arrival.turnedAway); {
+	case err == nil:
+		c.arrival.welcome()
+	case c.sasl.refused:
+	case cause != nil:
+		c.audit(audit.LoginFailed, anonymous, "reason", cause.Error())
+	case c.reading.Err() == nil && !hungUp(err):
+		c.audit(audit.LoginFailed, anonymous, "reason", err.Error())
+	}
+	return err == nil
+}
+
+// hungUp tells a client that left, as a balancer's probe does, from one at fault.
+func hungUp(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+}

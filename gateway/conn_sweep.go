@@ -1,0 +1,80 @@
+package gateway
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"virga/gateway/internal/audit"
+	"virga/gateway/internal/login"
+)
+
+const (
+	sweepInterval = time.Second
+	// userPatience is how long logins outlive the means to check them. It rides out
+	// an election.
+	userPatience = 5 * time.Second
+)
+
+// sweep hands every admitted connection to check, again and again.
+func (g *Gateway) sweep(check func([]*conn)) {
+	ticker := time.NewTicker(sweepInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+		case <-g.accepting.Done():
+			return
+		}
+		g.mu.Lock()
+		conns := slices.Collect(maps.Keys(g.conns))
+		g.mu.Unlock()
+		check(conns)
+	}
+}
+
+// closeIdle closes the connections that have had no request and no reply for the
+// idle timeout. One that waits for a reply is not idle.
+func (g *Gateway) closeIdle(conns []*conn) {
+	for _, c := range conns {
+		if c.reading.Err() == nil && c.unanswered.Load() == 0 && time.Since(c.opened)-time.Duration(c.lastActive.Load()) >= g.options.Security.IdleTimeout {
+			c.stopReading()
+			g.metrics.idle.Inc()
+		}
+	}
+}
+
+// countRequest notes that a request has come (+1) or has been answered (-1).
+func (c *conn) countRequest(change int32) {
+	c.lastActive.Store(int64(time.Since(c.opened)))
+	c.unanswered.Add(change)
+}
+
+// closeRevoked drops the connections of users that were deleted, and those of all
+// stored users if there is no telling. Requests that are waiting go with them.
+func (g *Gateway) closeRevoked(conns []*conn) {
+	// The grants are taken before the read, or one might be newer than the state.
+	grants := map[*conn]*login.Grant{}
+	for _, c := range conns {
+		if grant := c.grant.Load(); grant.Revocable() && c.ctx.Err() == nil {
+			grants[c] = grant
+		}
+	}
+	if len(grants) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(g.accepting, userPatience)
+	defer cancel()
+	state, err := g.options.Metadata.Access(ctx)
+	for c, grant := range grants {
+		reason := "the user's credential was deleted"
+		if err != nil {
+			reason = "the user cannot be checked: " + err.Error()
+		}
+		if g.accepting.Err() == nil && (err != nil || grant.Revoked(state)) {
+			c.audit(audit.SessionEnded, grant.User, "reason", reason)
+			c.drop()
+		}
+	}
+}

@@ -1,0 +1,145 @@
+package gateway
+
+import (
+	"bufio"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/asn1"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/pires/go-proxyproto"
+
+	"virga/gateway/internal/login"
+	"virga/gateway/internal/wire"
+)
+
+const (
+	// A client that reads nothing of its reply is dropped after maxWriteStall, or
+	// after writeCheck if other consumers are waiting for the reply's memory.
+	writeCheck    = 2 * time.Second
+	maxWriteStall = 10 * time.Minute
+	// proxyBufferBytes holds the longest PROXY header of version 1.
+	proxyBufferBytes = 128
+)
+
+// transport is a client's socket, beneath TLS. A write that stalls is tried again
+// down here, since TLS cannot go on after one has timed out.
+type transport struct {
+	net.Conn
+	gateway *Gateway
+	// in has what was read along with a PROXY header, and client what that said.
+	in     io.Reader
+	client net.Addr
+}
+
+func (t *transport) Read(b []byte) (int, error) { return t.in.Read(b) }
+func (t *transport) RemoteAddr() net.Addr       { return t.client }
+
+func (t *transport) Write(b []byte) (written int, err error) {
+	g := t.gateway
+	for stalled := time.Duration(0); ; {
+		if err := t.SetWriteDeadline(time.Now().Add(writeCheck)); err != nil {
+			return written, err
+		}
+		n, err := t.Conn.Write(b[written:])
+		if written += n; !errors.Is(err, os.ErrDeadlineExceeded) {
+			return written, err
+		}
+		if stalled += writeCheck; n > 0 {
+			stalled = 0
+		} else if stalled >= maxWriteStall || g.options.Replies.Waiting() > 0 || g.accepting.Err() != nil {
+			g.options.Logger.Warn("closing a connection whose client does not read its replies", "client", t.client.String())
+			return written, err
+		}
+	}
+}
+
+// openTransport reads the PROXY header and shakes hands, and so learns the
+// client's host and perhaps its name.
+func (c *conn) openTransport() error {
+	port := c.arrival.port
+	peer, _ := netip.ParseAddr(c.host)
+	if slices.ContainsFunc(port.Proxies, func(p netip.Prefix) bool { return p.Contains(peer.WithZone("")) }) {
+		if err := c.transport.readProxyHeader(); err != nil {
+			return err
+		}
+		c.host = hostOf(c.transport.client)
+	}
+	if !c.arrival.seat.From(c.host) {
+		return fmt.Errorf("its host already has %d connections", c.gateway.options.Security.MaxConnectionsPerHost)
+	}
+	grant := &login.Grant{User: anonymous}
+	if port.TLS != nil {
+		secured := tls.Server(c.transport, port.TLS)
+		err := secured.Handshake()
+		if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
+			return errors.New("plaintext on a TLS listener: check the client's security.protocol")
+		} else if err != nil {
+			return fmt.Errorf("TLS handshake: %w", err)
+		}
+		if c.socket = secured; port.Auth == AuthMTLS {
+			if grant, err = certified(secured.ConnectionState().VerifiedChains); err != nil {
+				return err
+			}
+		}
+	} else if port.Auth == AuthMTLS {
+		return errors.New("the listener asks for a certificate, and has no TLS")
+	}
+	c.reader = wire.NewReader(c.socket, c.gateway.options.Requests, frameLimit)
+	if port.Auth != AuthSASL {
+		c.become(grant)
+	}
+	return nil
+}
+
+func (t *transport) readProxyHeader() error {
+	in := bufio.NewReaderSize(t.Conn, proxyBufferBytes)
+	if _, err := in.Peek(1); err != nil {
+		return err
+	}
+	header, err := proxyproto.Read(in)
+	if err != nil {
+		return fmt.Errorf("a proxy's connection must start with a PROXY header: %v", err)
+	}
+	t.in = in
+	// A proxy's own probe names no client.
+	if source, _, ok := header.TCPAddrs(); ok && header.Command.IsProxy() {
+		t.client = source
+	}
+	return nil
+}
+
+func hostOf(address net.Addr) string {
+	host, _, _ := net.SplitHostPort(address.String())
+	return host
+}
+
+// certified names a client as Kafka does, by its certificate's subject in the
+// form of RFC 2253. A certificate with none, as SPIFFE's are, goes by its URI.
+func certified(chains [][]*x509.Certificate) (*login.Grant, error) {
+	if len(chains) == 0 {
+		return nil, errors.New("the client has no certificate")
+	}
+	leaf := chains[0][0]
+	// The parsed subject has lost the order of its parts.
+	var subject pkix.RDNSequence
+	if _, err := asn1.Unmarshal(leaf.RawSubject, &subject); err != nil {
+		return nil, fmt.Errorf("the subject of the client's certificate: %w", err)
+	}
+	grant := &login.Grant{User: subject.String(), Expires: leaf.NotAfter}
+	if grant.User == "" && len(leaf.URIs) > 0 {
+		grant.User = leaf.URIs[0].String()
+	}
+	if grant.User == "" {
+		return nil, errors.New("the client's certificate has neither a subject nor a URI")
+	}
+	return grant, nil
+}

@@ -1,0 +1,156 @@
+// Package door counts a gateway's connections, and makes sure that those which
+// have not logged in, the strangers, cannot keep anyone else out.
+package door
+
+import (
+	"container/list"
+	"context"
+	"sync"
+	"time"
+)
+
+// Grace is how long a stranger keeps its seat while others wait. Without it, a
+// crowd of honest clients would push each other out before any had logged in.
+const Grace = 2 * time.Second
+
+// Limits bounds the seats. PerHost may be zero for no limit.
+type Limits struct{ Total, Strangers, PerHost int }
+
+// Door hands out seats.
+type Door struct {
+	limits Limits
+
+	mu        sync.Mutex
+	taken     int
+	strangers list.List // of *Seat, oldest first
+	hosts     map[string]int
+	// changed is closed and replaced when a waiter should look again.
+	changed chan struct{}
+}
+
+// Seat is one connection's place.
+type Seat struct {
+	door  *Door
+	since time.Time
+	evict func()
+
+	stranger *list.Element
+	host     string
+	left     bool
+}
+
+// New returns a door with every seat free.
+func New(l Limits) *Door {
+	return &Door{limits: l, hosts: map[string]int{}, changed: make(chan struct{})}
+}
+
+// Enter waits for a seat. With evict, the connection is a stranger until
+// [Seat.Welcome], and evict is called if its seat is given to another.
+func (d *Door) Enter(ctx context.Context, evict func()) (*Seat, error) {
+	for {
+		seat, oldest, changed := d.tryEnter(evict)
+		if seat != nil {
+			return seat, nil
+		}
+		var ripe <-chan time.Time
+		if oldest != nil {
+			ripe = time.After(Grace - time.Since(oldest.since))
+		}
+		select {
+		case <-ripe:
+			if oldest.leaveIfStranger() {
+				oldest.evict()
+			}
+		case <-changed:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (d *Door) tryEnter(evict func()) (seat, oldest *Seat, changed <-chan struct{}) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.taken >= d.limits.Total || evict != nil && d.strangers.Len() >= d.limits.Strangers {
+		if front := d.strangers.Front(); front != nil {
+			oldest = front.Value.(*Seat)
+		}
+		return nil, oldest, d.changed
+	}
+	d.taken++
+	seat = &Seat{door: d, since: time.Now(), evict: evict}
+	if evict != nil {
+		seat.stranger = d.strangers.PushBack(seat)
+	}
+	return seat, nil, nil
+}
+
+// From says where the client is, and reports whether that host may have the seat.
+func (s *Seat) From(host string) bool {
+	d := s.door
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.limits.PerHost == 0 || s.left {
+		return true
+	}
+	if d.hosts[host] >= d.limits.PerHost {
+		return false
+	}
+	s.host = host
+	d.hosts[host]++
+	return true
+}
+
+// Welcome says that the client has logged in.
+func (s *Seat) Welcome() {
+	s.door.mu.Lock()
+	defer s.door.mu.Unlock()
+	s.welcome()
+}
+
+func (s *Seat) welcome() {
+	d := s.door
+	if s.stranger != nil {
+		d.strangers.Remove(s.stranger)
+		s.stranger = nil
+	}
+	close(d.changed)
+	d.changed = make(chan struct{})
+}
+
+// Leave frees the seat. It may be called again.
+func (s *Seat) Leave() {
+	s.door.mu.Lock()
+	defer s.door.mu.Unlock()
+	s.leave()
+}
+
+func (s *Seat) leaveIfStranger() bool {
+	s.door.mu.Lock()
+	defer s.door.mu.Unlock()
+	if s.stranger == nil {
+		return false
+	}
+	s.leave()
+	return true
+}
+
+func (s *Seat) leave() {
+	d := s.door
+	if s.left {
+		return
+	}
+	s.left = true
+	d.taken--
+	if d.hosts[s.host]--; d.hosts[s.host] <= 0 {
+		delete(d.hosts, s.host)
+	}
+	s.welcome()
+}
+
+// Strangers returns how many connections have yet to log in.
+func (d *Door) Strangers() int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.strangers.Len()
+}

@@ -1,0 +1,76 @@
+package login
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"time"
+
+	"github.com/go-jose/go-jose/v4"
+	"github.com/go-jose/go-jose/v4/jwt"
+)
+
+// clockSkew is how far the issuer's clock may be ahead. Expiry gets no such grace.
+const clockSkew = time.Minute
+
+// The groups are the authorization id and the token. Extensions are ignored.
+var bearerMessage = regexp.MustCompile(`^[ny],(?:a=(` + saslName + `))?,\x01(?:[^\x01]+\x01)*?auth=(?i:bearer) +([^\x01 ]+)\x01(?:[^\x01]+\x01)*\x01$`)
+
+// algorithms leaves out "none", and those with a shared key, for which the
+// issuer's public key would do.
+var algorithms = []jose.SignatureAlgorithm{
+	jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512, jose.ES256, jose.ES384, jose.ES512, jose.EdDSA,
+}
+
+// bearerExchange is RFC 7628. It refuses at once, and not by way of a challenge
+// that holds the error, which some clients take for success.
+type bearerExchange struct{ issuer *Issuer }
+
+func (e bearerExchange) Step(ctx context.Context, message []byte) ([]byte, *Grant, error) {
+	parts := bearerMessage.FindSubmatch(message)
+	if parts == nil {
+		return nil, nil, refuse("", "the OAUTHBEARER message is malformed")
+	}
+	grant, err := e.issuer.verify(ctx, string(parts[2]))
+	if err != nil {
+		return nil, nil, err
+	}
+	if actAs := unescapeName(string(parts[1])); actAs != "" && actAs != grant.User {
+		return nil, nil, refuse(grant.User, actAsOther)
+	}
+	return nil, grant, nil
+}
+
+func (i *Issuer) verify(ctx context.Context, raw string) (*Grant, error) {
+	token, err := jwt.ParseSigned(raw, algorithms)
+	if err != nil {
+		return nil, refuse("", "the token is not a JWT that is signed with a public-key algorithm")
+	}
+	key, err := i.signer(ctx, token)
+	if err != nil {
+		return nil, err
+	}
+	var claims jwt.Claims
+	var all map[string]any // JSON of the issuer's choosing
+	if token.Claims(key, &claims, &all) != nil {
+		return nil, refuse("", "the token's claims are malformed")
+	}
+	user, _ := all[i.UserClaim].(string)
+	err = claims.ValidateWithLeeway(jwt.Expected{Issuer: i.URL, AnyAudience: jwt.Audience{i.Audience}}, clockSkew)
+	switch {
+	case errors.Is(err, jwt.ErrInvalidIssuer):
+		return nil, refuse(user, "the token is from another issuer")
+	case errors.Is(err, jwt.ErrInvalidAudience):
+		return nil, refuse(user, "the token is for another audience")
+	case claims.Expiry == nil:
+		return nil, refuse(user, "the token has no expiry")
+	case !time.Now().Before(claims.Expiry.Time()):
+		return nil, refuse(user, "the token has expired")
+	case err != nil:
+		return nil, refuse(user, "the token is not valid yet")
+	case user == "":
+		return nil, refuse("", fmt.Sprintf("the token has no claim %q to name its user", i.UserClaim))
+	}
+	return &Grant{User: user, Expires: claims.Expiry.Time()}, nil
+}

@@ -1,0 +1,201 @@
+package login
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-jose/go-jose/v4"
+	"github.com/go-jose/go-jose/v4/jwt"
+)
+
+const (
+	// Keys are read again after keysFresh, so that a withdrawn one stops working.
+	// While the issuer is away they serve until keysUsable.
+	keysFresh  = 5 * time.Minute
+	keysUsable = time.Hour
+	// A token that no key fits has them read at once, but anyone can send one, so
+	// reads are at least readPause apart.
+	readPause    = time.Second
+	fetchTimeout = 5 * time.Second
+	maxDocument  = 1 << 20
+	maxRedirects = 3
+)
+
+// IssuerOptions says whose tokens are accepted.
+type IssuerOptions struct {
+	// URL is the issuer as its tokens name it, and where its OIDC discovery starts.
+	URL      string
+	Audience string
+	// UserClaim is the claim that holds the user's name.
+	UserClaim string
+	// Transport reaches the issuer. Nil is the default one.
+	Transport http.RoundTripper
+}
+
+// Check refuses a URL from which keys could be forged on their way.
+func (o IssuerOptions) Check() error { return checkURL(o.URL) }
+
+func checkURL(address string) error {
+	u, err := url.Parse(address)
+	if err != nil || u.Host == "" || u.User != nil {
+		return errors.New("not a URL with a host and without a password")
+	}
+	if loopback := u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback(); u.Scheme != "https" && (u.Scheme != "http" || !loopback) {
+		return fmt.Errorf("%s must use https, unless it is on loopback", address)
+	}
+	return nil
+}
+
+// Issuer checks tokens against the keys that an OIDC issuer publishes.
+type Issuer struct {
+	IssuerOptions
+	client *http.Client
+	// turn has room for the one login that reads the keys.
+	turn   chan struct{}
+	latest atomic.Pointer[keyRead]
+}
+
+// keyRead is the last attempt to read the keys, and the last that were got.
+type keyRead struct {
+	began, ended time.Time
+	err          error
+	keys         []jose.JSONWebKey
+	got          time.Time
+}
+
+// NewIssuer asks the issuer nothing until the first token arrives.
+func NewIssuer(o IssuerOptions) *Issuer {
+	i := &Issuer{IssuerOptions: o, turn: make(chan struct{}, 1)}
+	i.client = &http.Client{Transport: o.Transport, CheckRedirect: func(r *http.Request, via []*http.Request) error {
+		if len(via) > maxRedirects {
+			return errors.New("too many redirects")
+		}
+		return checkURL(r.URL.String())
+	}}
+	i.latest.Store(&keyRead{})
+	return i
+}
+
+// signer returns the key that signed the token.
+func (i *Issuer) signer(ctx context.Context, token *jwt.JSONWebToken) (*jose.JSONWebKey, error) {
+	arrived, read := time.Now(), i.latest.Load()
+	// A read that failed counts too, or an outage would hold up every login.
+	if key := read.signer(token); key != nil && time.Since(read.ended) < keysFresh {
+		return key, nil
+	}
+	read = i.readSince(ctx, arrived)
+	switch key := read.signer(token); {
+	case key != nil:
+		return key, nil
+	case read.err != nil:
+		return nil, fmt.Errorf("%w: reading the issuer's keys: %v", ErrUnavailable, read.err)
+	}
+	return nil, refuse("", "no key of the issuer fits the token's signature")
+}
+
+func (r *keyRead) signer(token *jwt.JSONWebToken) *jose.JSONWebKey {
+	if time.Since(r.got) >= keysUsable {
+		return nil
+	}
+	header := token.Headers[0]
+	for _, key := range r.keys {
+		if (header.KeyID == "" || header.KeyID == key.KeyID) && (key.Algorithm == "" || key.Algorithm == header.Algorithm) && token.Claims(key) == nil {
+			return &key
+		}
+	}
+	return nil
+}
+
+// readSince returns a read that began no earlier than since. Logins share it.
+func (i *Issuer) readSince(ctx context.Context, since time.Time) *keyRead {
+	givenUp := func() *keyRead {
+		last := i.latest.Load()
+		return &keyRead{err: ctx.Err(), keys: last.keys, got: last.got}
+	}
+	select {
+	case i.turn <- struct{}{}:
+		defer func() { <-i.turn }()
+	case <-ctx.Done():
+		return givenUp()
+	}
+	last := i.latest.Load()
+	if last.began.After(since) {
+		return last
+	}
+	select {
+	case <-time.After(time.Until(last.began.Add(readPause))):
+	case <-ctx.Done():
+		return givenUp()
+	}
+	read := &keyRead{began: time.Now(), keys: last.keys, got: last.got}
+	// Others wait for this read, so it does not end with one client's connection.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fetchTimeout)
+	defer cancel()
+	keys, err := i.fetchKeys(ctx)
+	if read.ended, read.err = time.Now(), err; err == nil {
+		read.keys, read.got = keys, read.ended
+	}
+	i.latest.Store(read)
+	return read
+}
+
+// document has the fields of both the discovery document and the key set.
+type document struct {
+	Issuer  string            `json:"issuer"`
+	KeysURL string            `json:"jwks_uri"`
+	Keys    []json.RawMessage `json:"keys"`
+}
+
+func (i *Issuer) fetchKeys(ctx context.Context) (keys []jose.JSONWebKey, err error) {
+	discovery, err := i.fetch(ctx, strings.TrimSuffix(i.URL, "/")+"/.well-known/openid-configuration")
+	if err != nil {
+		return nil, err
+	}
+	if discovery.Issuer != i.URL {
+		return nil, fmt.Errorf("the issuer calls itself %.200q, not %q", discovery.Issuer, i.URL)
+	}
+	set, err := i.fetch(ctx, discovery.KeysURL)
+	if err != nil {
+		return nil, fmt.Errorf("jwks_uri: %w", err)
+	}
+	for _, raw := range set.Keys {
+		// A key of an unknown type must not spoil the others.
+		var key jose.JSONWebKey
+		if key.UnmarshalJSON(raw) == nil && key.IsPublic() && key.Use != "enc" {
+			keys = append(keys, key)
+		}
+	}
+	return keys, nil
+}
+
+func (i *Issuer) fetch(ctx context.Context, address string) (d document, err error) {
+	if err := checkURL(address); err != nil {
+		return d, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return d, err
+	}
+	request.Close = true // reads are minutes apart
+	response, err := i.client.Do(request)
+	if err != nil {
+		return d, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return d, fmt.Errorf("%s answers %s", address, response.Status)
+	}
+	if err := json.NewDecoder(io.LimitReader(response.Body, maxDocument)).Decode(&d); err != nil {
+		return d, fmt.Errorf("%s: %w", address, err)
+	}
+	return d, nil
+}

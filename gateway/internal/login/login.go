@@ -1,0 +1,80 @@
+// Package login is the server's side of the SASL mechanisms. It takes a client's
+// messages and says who the client is, and knows nothing of connections.
+package login
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"virga/internal/access"
+	"virga/internal/scram"
+)
+
+// The mechanisms that are not SCRAM.
+const (
+	Plain       = "PLAIN"
+	OAuthBearer = "OAUTHBEARER"
+)
+
+// ErrUnavailable means that credentials could not be judged, and may be good.
+var ErrUnavailable = errors.New("the credentials cannot be checked now")
+
+// A Refusal is a verdict against the client. It never quotes a secret.
+type Refusal struct {
+	// User is the name that the client gave, if it got that far.
+	User string
+	// Public is for the client. Reason, for the audit log, may tell more.
+	Public, Reason string
+}
+
+func (r *Refusal) Error() string { return r.Reason }
+
+func refuse(user, reason string) error { return &Refusal{User: user, Public: reason, Reason: reason} }
+
+// Grant is a login that succeeded.
+type Grant struct {
+	User string
+	// Superuser is set if the password was one that the gateway was started with.
+	Superuser bool
+	// Expires is zero if the credential does not expire.
+	Expires time.Time
+
+	// stored and since identify the stored credential, if one was used.
+	stored scram.Mechanism
+	since  uint64
+}
+
+// Revocable reports whether the login rests on a stored credential.
+func (g *Grant) Revocable() bool { return g.stored.Known() }
+
+// Revoked reports whether that credential was deleted, even if it was made again.
+func (g *Grant) Revoked(state *access.State) bool {
+	return g.Revocable() && state.Credential(g.User, int32(g.stored)).GetSince() != g.since
+}
+
+// An Exchange is one attempt to log in. It is over after a grant or an error,
+// which is a [Refusal] or wraps [ErrUnavailable].
+type Exchange interface {
+	Step(ctx context.Context, message []byte) (reply []byte, grant *Grant, err error)
+}
+
+// Begin starts an exchange, or returns nil for a mechanism that is unknown.
+// OAUTHBEARER is known only with an issuer.
+func Begin(mechanism string, users *Users, issuer *Issuer) Exchange {
+	for _, m := range scram.Mechanisms {
+		if mechanism == m.String() {
+			return &scramExchange{users: users, mechanism: m}
+		}
+	}
+	switch {
+	case mechanism == Plain:
+		return plainExchange{users}
+	case mechanism == OAuthBearer && issuer != nil:
+		return bearerExchange{issuer}
+	}
+	return nil
+}
+
+// actAsOther is the refusal of an authorization id other than the user's own.
+const actAsOther = "the authorization id differs from the user's name"

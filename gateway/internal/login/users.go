@@ -1,0 +1,141 @@
+package login
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"runtime"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"virga/internal/access"
+	"virga/internal/metapb"
+	"virga/internal/scram"
+)
+
+// readTimeout is how long a login waits for the metadata tier.
+const readTimeout = 3 * time.Second
+
+// Source has the stored credentials.
+type Source interface {
+	FreshAccess(context.Context) (*access.State, error)
+	LastAccess() *access.State
+}
+
+// Users finds what to check a password against. A name that it does not know gets
+// a decoy, which no password fits and which looks and costs the same as the rest.
+type Users struct {
+	source    Source
+	cluster   string
+	passwords map[string]string
+	// hashing leaves processors for the clients that have logged in.
+	hashing *semaphore.Weighted
+
+	mu         sync.Mutex
+	saltKey    string
+	superusers map[superuserKey]*metapb.Credential
+}
+
+type superuserKey struct {
+	name      string
+	mechanism scram.Mechanism
+}
+
+// NewUsers returns the stored users, and the superusers with these passwords.
+func NewUsers(source Source, cluster string, superusers map[string]string) *Users {
+	return &Users{source: source, cluster: cluster, passwords: superusers, hashing: semaphore.NewWeighted(int64(max(1, runtime.GOMAXPROCS(0)/2)))}
+}
+
+// SaltKey returns an entry to store along with a user, or nil if state has it. It
+// makes a decoy's salt the same on every gateway, yet one that no client can work
+// out. It is a credential with no user and no mechanism.
+func SaltKey(state *access.State) *metapb.Credential {
+	if state.Credential("", 0) != nil {
+		return nil
+	}
+	return &metapb.Credential{Salt: []byte(rand.Text())}
+}
+
+// account is what a name leads to under one mechanism.
+type account struct {
+	*metapb.Credential
+	superuser, decoy bool
+	// outdated is why the stored users could not be read.
+	outdated error
+}
+
+// accounts returns the name's account under each mechanism.
+func (u *Users) accounts(ctx context.Context, name string, mechanisms ...scram.Mechanism) ([]account, error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	state, outdated := u.source.FreshAccess(ctx)
+	if outdated != nil {
+		// Go on, so that a superuser can look into the outage.
+		state = u.source.LastAccess()
+	}
+	key := u.cluster + string(state.Credential("", 0).GetSalt())
+	superusers, err := u.superusersUnder(key)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %v", ErrUnavailable, err)
+	}
+	var accounts []account
+	for _, m := range mechanisms {
+		a := account{outdated: outdated, Credential: &metapb.Credential{
+			User: name, Mechanism: int32(m), Iterations: scram.MinIterations, Salt: saltFor(key, name, m), StoredKey: make([]byte, m.Size()),
+		}}
+		if credential := superusers[superuserKey{name, m}]; credential != nil {
+			a.Credential, a.superuser = credential, true
+		} else if credential := state.Credential(name, int32(m)); credential != nil {
+			a.Credential = credential
+		} else {
+			a.decoy = true
+		}
+		accounts = append(accounts, a)
+	}
+	return accounts, nil
+}
+
+func saltFor(key, name string, m scram.Mechanism) []byte {
+	return scram.SaltFrom(m.Sign([]byte(key), name))
+}
+
+// superusersUnder works all of them out at once, whoever is logging in, so that
+// the time it takes gives no name away.
+func (u *Users) superusersUnder(key string) (map[superuserKey]*metapb.Credential, error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.superusers != nil && u.saltKey == key {
+		return u.superusers, nil
+	}
+	all := map[superuserKey]*metapb.Credential{}
+	for name, password := range u.passwords {
+		for _, m := range scram.Mechanisms {
+			salt := saltFor(key, name, m)
+			salted, err := m.Salted(password, salt, scram.MinIterations)
+			if err != nil {
+				return nil, err
+			}
+			all[superuserKey{name, m}] = m.Credential(name, salt, salted, scram.MinIterations)
+		}
+	}
+	u.saltKey, u.superusers = key, all
+	return all, nil
+}
+
+// verdict concludes a login whose password fits the account, or does not.
+func (a account) verdict(fits bool) (*Grant, error) {
+	const wrong = "wrong user name or password"
+	switch {
+	case fits && a.superuser:
+		return &Grant{User: a.GetUser(), Superuser: true}, nil
+	case a.outdated != nil:
+		return nil, fmt.Errorf("%w: %v", ErrUnavailable, a.outdated)
+	case a.decoy:
+		return nil, &Refusal{User: a.GetUser(), Public: wrong, Reason: "no such user for this mechanism"}
+	case !fits:
+		return nil, &Refusal{User: a.GetUser(), Public: wrong, Reason: "wrong password"}
+	}
+	return &Grant{User: a.GetUser(), stored: scram.Mechanism(a.GetMechanism()), since: a.GetSince()}, nil
+}

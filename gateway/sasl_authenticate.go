@@ -1,0 +1,30 @@
+package gateway
+
+import (
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/gateway/internal/login"
+)
+
+func saslAuthenticate(c *call, request *kmsg.SASLAuthenticateRequest) kmsg.Response {
+	response := request.ResponseKind().(*kmsg.SASLAuthenticateResponse)
+	if c.conn.sasl.exchange == nil {
+		err := protocolErrorf(kerr.IllegalSaslState, "no SASL handshake has begun a login")
+		if c.conn.grant.Load() == nil {
+			c.conn.refuseLogin(err)
+		}
+		response.ErrorCode, response.ErrorMessage = code(err), message(err)
+		return response
+	}
+	reply, lifetime, err := c.conn.step(c.ctx, request.SASLAuthBytes)
+	if refusal, ok := errors.AsType[*login.Refusal](err); ok {
+		response.ErrorCode, response.ErrorMessage = kerr.SaslAuthenticationFailed.Code, new("Authentication failed: "+refusal.Public)
+	} else if err != nil {
+		return nil // clients give up on any error here, but not on a closed connection
+	}
+	response.SASLAuthBytes, response.SessionLifetimeMillis = reply, lifetime.Milliseconds()
+	return response
+}

@@ -1,0 +1,40 @@
+package gateway
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/gateway/internal/login"
+)
+
+// saslHandshake begins a login, or on a connection that has one, the next (KIP-368).
+func saslHandshake(c *call, request *kmsg.SASLHandshakeRequest) kmsg.Response {
+	response := request.ResponseKind().(*kmsg.SASLHandshakeResponse)
+	g, port, state := c.conn.gateway, c.conn.arrival.port, &c.conn.sasl
+	if port.Auth != AuthSASL {
+		response.ErrorCode = kerr.IllegalSaslState.Code
+		return response
+	}
+	if response.SupportedMechanisms = port.Mechanisms; len(port.Mechanisms) == 0 {
+		response.SupportedMechanisms = g.options.Security.Mechanisms()
+	}
+	refuse := func(kind *kerr.Error, reason string) kmsg.Response {
+		response.ErrorCode, state.mechanism = kind.Code, request.Mechanism
+		c.conn.refuseLogin(errors.New(reason))
+		return response
+	}
+	exchange := login.Begin(request.Mechanism, g.users, g.issuer)
+	switch again := c.conn.grant.Load() != nil; {
+	case state.exchange != nil:
+		return refuse(kerr.IllegalSaslState, "a handshake in the middle of a login")
+	case exchange == nil || !slices.Contains(response.SupportedMechanisms, request.Mechanism):
+		return refuse(kerr.UnsupportedSaslMechanism, "the listener does not offer this mechanism")
+	case again && (request.Version == 0 || request.Mechanism != state.mechanism):
+		return refuse(kerr.IllegalSaslState, "a second login needs the same mechanism, and a handshake of version 1")
+	}
+	*state = saslState{mechanism: request.Mechanism, exchange: exchange, bare: request.Version == 0}
+	return response
+}

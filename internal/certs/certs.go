@@ -1,0 +1,154 @@
+// Package certs makes TLS settings from PEM files, and follows the files as they
+// are replaced.
+package certs
+
+import (
+	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	// recheck is the least time between two looks at the files.
+	recheck = time.Second
+	// maxFileBytes stops a wrong path, such as a device's, from filling memory.
+	maxFileBytes = 4 << 20
+)
+
+// Files names a server's certificate chain, its key, and the authorities of its
+// clients, which may be left out.
+type Files struct{ Cert, Key, ClientCA string }
+
+// Server returns settings under which each handshake uses what the files hold
+// then. While they are unusable, as between the writes of a certificate and of
+// its key, it uses the last that were good. clients applies if there is a ClientCA.
+func Server(files Files, clients tls.ClientAuthType, logger *slog.Logger) (*tls.Config, error) {
+	s := &source{files: files, clients: clients, logger: logger, checked: time.Now()}
+	if _, err := s.load(); err != nil {
+		return nil, err
+	}
+	return &tls.Config{GetConfigForClient: s.current}, nil
+}
+
+type source struct {
+	files   Files
+	clients tls.ClientAuthType
+	logger  *slog.Logger
+
+	mu       sync.Mutex
+	checked  time.Time
+	contents [][]byte
+	config   *tls.Config
+	// complaint is the last error that was logged.
+	complaint string
+}
+
+func (s *source) current(*tls.ClientHelloInfo) (*tls.Config, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if time.Since(s.checked) < recheck {
+		return s.config, nil
+	}
+	s.checked = time.Now()
+	changed, err := s.load()
+	if changed {
+		s.logger.Info("loaded new TLS files", "certificate", s.files.Cert, "expires", s.config.Certificates[0].Leaf.NotAfter)
+	}
+	if err == nil {
+		s.complaint = ""
+	} else if err.Error() != s.complaint {
+		s.complaint = err.Error()
+		s.logger.Warn("keeping the old TLS files, since the new ones are unusable", "error", err)
+	}
+	return s.config, nil
+}
+
+func (s *source) load() (changed bool, err error) {
+	contents, err := read(s.files.Cert, s.files.Key, s.files.ClientCA)
+	if err != nil || slices.EqualFunc(contents, s.contents, bytes.Equal) {
+		return false, err
+	}
+	pair, err := parsePair(s.files.Cert, s.files.Key, contents)
+	if err != nil {
+		return false, err
+	}
+	config := &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{pair}}
+	if s.files.ClientCA != "" {
+		// A resumed session would outlive the authority that vouched for it.
+		config.ClientAuth, config.SessionTicketsDisabled = s.clients, true
+		if config.ClientCAs, err = parsePool(s.files.ClientCA, contents[2]); err != nil {
+			return false, err
+		}
+	}
+	if now, leaf := time.Now(), pair.Leaf; now.After(leaf.NotAfter) || now.Before(leaf.NotBefore) {
+		s.logger.Warn("clients will refuse a certificate that is not valid now", "certificate", s.files.Cert, "from", leaf.NotBefore, "until", leaf.NotAfter)
+	}
+	s.contents, s.config = contents, config
+	return true, nil
+}
+
+// Pair reads a certificate chain and its key.
+func Pair(cert, key string) (tls.Certificate, error) {
+	contents, err := read(cert, key)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	return parsePair(cert, key, contents)
+}
+
+// Pool reads the certificates of authorities.
+func Pool(path string) (*x509.CertPool, error) {
+	contents, err := read(path)
+	if err != nil {
+		return nil, err
+	}
+	return parsePool(path, contents[0])
+}
+
+func parsePair(cert, key string, contents [][]byte) (tls.Certificate, error) {
+	pair, err := tls.X509KeyPair(contents[0], contents[1])
+	if err != nil {
+		err = fmt.Errorf("%s and %s are not a certificate and its unencrypted key in PEM: %w", cert, key, err)
+	}
+	return pair, err
+}
+
+func parsePool(path string, pem []byte) (*x509.CertPool, error) {
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM(pem) {
+		return nil, fmt.Errorf("%s holds no certificate in PEM", path)
+	}
+	return pool, nil
+}
+
+// read returns nil for an empty path.
+func read(paths ...string) ([][]byte, error) {
+	contents := make([][]byte, len(paths))
+	for i, path := range paths {
+		if path == "" {
+			continue
+		}
+		if strings.Contains(path, "-----") {
+			// The error of Open would quote it, and it may be a key.
+			return nil, errors.New("PEM was given in place of the name of a file that holds it")
+		}
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		contents[i], err = io.ReadAll(io.LimitReader(file, maxFileBytes))
+		if _ = file.Close(); err != nil {
+			return nil, err
+		}
+	}
+	return contents, nil
+}
