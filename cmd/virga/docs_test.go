@@ -10,6 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"virga/cmd/virga/internal/settings"
 )
 
 var update = flag.Bool("update", false, "rewrite the reference in docs/cli.md")
@@ -61,7 +63,7 @@ func writeReference(page io.Writer, cmd *cobra.Command) {
 	fmt.Fprintf(page, "\n### `%s`\n%s.\n", cmd.UseLine(), cmd.Short)
 	heading := "\n| flag | default | meaning |\n|---|---|---|\n"
 	cmd.Flags().VisitAll(func(f *pflag.Flag) {
-		if f.Hidden || f.Name == "brokers" || f.Name == "config-opt" || f.Name == "json" {
+		if f.Hidden || f.Name == "brokers" || f.Name == "config-opt" || f.Name == "json" || cmd.Flag("brokers") != nil && settings.IsClientFlag(f.Name) {
 			return
 		}
 		placeholder, meaning := pflag.UnquoteUsage(f)

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
@@ -114,6 +115,23 @@ func Pool(path string) (*x509.CertPool, error) {
 	return parsePool(path, contents[0])
 }
 
+// Pinned returns a client's settings that accept only the server whose chain is in
+// the file, at whatever address.
+func Pinned(path string) (*tls.Config, error) {
+	contents, err := read(path)
+	if err != nil {
+		return nil, err
+	}
+	return &tls.Config{InsecureSkipVerify: true, VerifyConnection: func(s tls.ConnectionState) error {
+		for block, rest := pem.Decode(contents[0]); block != nil; block, rest = pem.Decode(rest) {
+			if bytes.Equal(block.Bytes, s.PeerCertificates[0].Raw) {
+				return nil
+			}
+		}
+		return fmt.Errorf("the server's certificate is not the one in %s", path)
+	}}, nil
+}
+
 func parsePair(cert, key string, contents [][]byte) (tls.Certificate, error) {
 	pair, err := tls.X509KeyPair(contents[0], contents[1])
 	if err != nil {
@@ -122,9 +140,9 @@ func parsePair(cert, key string, contents [][]byte) (tls.Certificate, error) {
 	return pair, err
 }
 
-func parsePool(path string, pem []byte) (*x509.CertPool, error) {
+func parsePool(path string, text []byte) (*x509.CertPool, error) {
 	pool := x509.NewCertPool()
-	if !pool.AppendCertsFromPEM(pem) {
+	if !pool.AppendCertsFromPEM(text) {
 		return nil, fmt.Errorf("%s holds no certificate in PEM", path)
 	}
 	return pool, nil

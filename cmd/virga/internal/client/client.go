@@ -31,8 +31,9 @@ type Client struct {
 	// Cluster is the cluster's id and brokers, as they were on connecting.
 	Cluster kadm.Metadata
 
-	kafka *kgo.Client
-	seeds []string
+	kafka    *kgo.Client
+	seeds    []string
+	security security
 	// answered is the seed that answered first.
 	answered string
 }
@@ -40,11 +41,10 @@ type Client struct {
 // Connect fails within seconds unless a seed answers, and also a broker at the
 // address that it advertises. franz-go by itself would retry either in silence.
 func (o *Options) Connect(ctx context.Context) (*Client, error) {
-	seeds, answered, err := o.reach(ctx)
+	c, err := o.reach(ctx)
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{seeds: seeds, answered: answered}
 	if c.kafka, err = c.Open(); err != nil {
 		return nil, err
 	}
@@ -57,7 +57,10 @@ func (o *Options) Connect(ctx context.Context) (*Client, error) {
 }
 
 func (c *Client) checkAdvertised(ctx context.Context) (err error) {
-	if c.Cluster, err = c.Admin.BrokerMetadata(ctx); err != nil {
+	c.Cluster, err = c.Admin.BrokerMetadata(ctx)
+	if hungUp(err) && c.security.sasl == nil {
+		return fmt.Errorf("%s hung up when asked for its brokers; %s", c.answered, needsLogin)
+	} else if err != nil {
 		return fmt.Errorf("%s does not list its brokers (is the cluster ready?): %w", c.answered, err)
 	}
 	var advertised []string
@@ -70,7 +73,7 @@ func (c *Client) checkAdvertised(ctx context.Context) (err error) {
 	if slices.Contains(advertised, c.answered) {
 		return nil
 	}
-	if _, err := firstToAnswer(ctx, advertised); err != nil {
+	if _, err := c.security.firstToAnswer(ctx, advertised); err != nil {
 		return fmt.Errorf("%s answers, but the addresses that it advertises do not: %w; "+
 			"set the broker's --advertise (in Apache Kafka, advertised.listeners) to one that clients can reach", c.answered, err)
 	}
@@ -79,6 +82,12 @@ func (c *Client) checkAdvertised(ctx context.Context) (err error) {
 
 // Open returns another client of the cluster, to produce or consume with.
 func (c *Client) Open(options ...kgo.Opt) (*kgo.Client, error) {
+	if c.security.tls != nil {
+		options = append(slices.Clip(options), kgo.DialTLSConfig(c.security.tls))
+	}
+	if c.security.sasl != nil {
+		options = append(slices.Clip(options), kgo.SASL(c.security.sasl))
+	}
 	return kgo.NewClient(append([]kgo.Opt{
 		kgo.SeedBrokers(c.seeds...),
 		kgo.ClientID(clientID),

@@ -3,8 +3,10 @@ package client
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -24,6 +26,7 @@ const (
 type Options struct {
 	brokers   []string
 	overrides []string
+	flags     *pflag.FlagSet
 }
 
 // AddFlags adds the flags that every client command has.
@@ -31,6 +34,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.brokers, "brokers", nil,
 		"`addresses` of the cluster, as host:port,... (default $"+settings.BrokersVariable+" or "+defaultBrokers+")")
 	flags.StringArrayVarP(&o.overrides, "config-opt", "X", nil, "a client `option` as in rpk; brokers=host:port is the same as --brokers")
+	o.addSecurityFlags(flags)
 }
 
 // seeds returns the addresses to try first, each as host:port.
@@ -38,8 +42,11 @@ func (o *Options) seeds() ([]string, error) {
 	given := strings.Join(o.brokers, ",")
 	for _, override := range o.overrides {
 		key, value, _ := strings.Cut(override, "=")
+		if rpkOptions[key] != "" {
+			continue
+		}
 		if key != "brokers" {
-			return nil, fmt.Errorf("unknown option -X %s; the only one is -X brokers=host:port", key)
+			return nil, fmt.Errorf("unknown option -X %s; use brokers, %s", key, strings.Join(slices.Sorted(maps.Keys(rpkOptions)), ", "))
 		}
 		if value == "" {
 			return nil, fmt.Errorf("-X %s names no broker; use -X brokers=host:port", override)

@@ -19,19 +19,21 @@ const (
 	ownRequestTimeout = time.Minute
 	maxReplyBytes     = 16 << 20
 	correlationID     = 1
+	// tlsAlert starts what a TLS listener may say to plaintext.
+	tlsAlert = 0x15
 )
 
 var errHungUp = errors.New("it closed the connection without an answer")
 
 // firstToAnswer returns the address that first proves to speak Kafka's protocol.
-func firstToAnswer(ctx context.Context, addresses []string) (string, error) {
+func (s security) firstToAnswer(ctx context.Context, addresses []string) (string, error) {
 	probing, cancel := context.WithCancel(ctx)
 	defer cancel()
 	errs := make([]error, len(addresses))
 	done := make(chan int, len(addresses))
 	for i, address := range addresses {
 		go func() {
-			if err := exchange(probing, address, probeTimeout, &kmsg.ApiVersionsRequest{}, &kmsg.ApiVersionsResponse{}); err != nil {
+			if err := s.exchange(probing, address, probeTimeout, &kmsg.ApiVersionsRequest{}, &kmsg.ApiVersionsResponse{}); err != nil {
 				errs[i] = fmt.Errorf("%s: %w", address, err)
 			}
 			done <- i
@@ -48,40 +50,53 @@ func firstToAnswer(ctx context.Context, addresses []string) (string, error) {
 // AskVirga sends one of Virga's own requests, which franz-go does not know. It
 // asks nothing else of the cluster, so it also works on one without a quorum.
 func (o *Options) AskVirga(ctx context.Context, request kmsg.Request, response kmsg.Response) error {
-	_, address, err := o.reach(ctx)
+	c, err := o.reach(ctx)
 	if err != nil {
 		return err
 	}
-	err = exchange(ctx, address, ownRequestTimeout, request, response)
+	address := c.answered
+	err = c.security.exchange(ctx, address, ownRequestTimeout, request, response)
 	if errors.Is(err, errHungUp) {
 		return fmt.Errorf("this command needs Virga, and %s hung up on it as other Kafka brokers do; "+
-			"\"virga cluster info\" works with any", address)
+			"\"virga cluster info\" works with any; %s", address, needsLogin)
 	} else if err != nil {
 		return fmt.Errorf("%s: %w", address, err)
 	}
 	return nil
 }
 
-// reach returns the seeds and the one that answered first.
-func (o *Options) reach(ctx context.Context) (seeds []string, answered string, err error) {
-	if seeds, err = o.seeds(); err != nil {
-		return nil, "", err
+// reach returns a client that knows which seed answered first, and is not yet open.
+func (o *Options) reach(ctx context.Context) (c *Client, err error) {
+	c = &Client{}
+	if c.seeds, err = o.seeds(); err != nil {
+		return nil, err
 	}
-	if answered, err = firstToAnswer(ctx, seeds); err != nil {
-		return nil, "", fmt.Errorf("cannot reach a broker: %w; start one with \"virga serve\", or name one with --brokers", err)
+	if c.security, err = o.security(); err != nil {
+		return nil, err
 	}
-	return seeds, answered, nil
+	switch c.answered, err = c.security.firstToAnswer(ctx, c.seeds); {
+	case err == nil:
+		return c, nil
+	case errors.Is(err, errTurnedAway):
+		return nil, err
+	case errors.Is(err, errHungUp) && c.security.tls == nil:
+		return nil, fmt.Errorf("cannot reach a broker: %w; if it has TLS, give --tls or --tls-ca, or else check --brokers", err)
+	}
+	return nil, fmt.Errorf("cannot reach a broker: %w; start one with \"virga serve\", or name one with --brokers", err)
 }
 
+func hungUp(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) }
+
 // exchange makes one request that is not flexible, on a connection of its own.
-func exchange(ctx context.Context, address string, timeout time.Duration, request kmsg.Request, response kmsg.Response) error {
+func (s security) exchange(ctx context.Context, address string, timeout time.Duration, request kmsg.Request, response kmsg.Response) error {
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	body, err := roundTrip(limited, address, request)
+	err := s.dialAndAsk(limited, address, request, response)
+	var alert *net.OpError
 	dns, isDNS := errors.AsType[*net.DNSError](err)
 	switch {
 	case err == nil:
-		return response.ReadFrom(body)
+		return nil
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case isDNS:
@@ -90,33 +105,47 @@ func exchange(ctx context.Context, address string, timeout time.Duration, reques
 		return fmt.Errorf("no answer in %s", timeout)
 	case errors.Is(err, syscall.ECONNREFUSED):
 		return syscall.ECONNREFUSED
-	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET):
+	case hungUp(err):
 		return errHungUp
+	case errors.As(err, &alert) && alert.Op == "remote error":
+		// Under TLS 1.3 this comes after the handshake.
+		return fmt.Errorf("%w: it answers %q; check --tls-client-cert", errTurnedAway, alert.Err)
 	}
 	return err
 }
 
-func roundTrip(ctx context.Context, address string, request kmsg.Request) ([]byte, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+func (s security) dialAndAsk(ctx context.Context, address string, request kmsg.Request, response kmsg.Response) error {
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer func() { _ = conn.Close() }()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	defer func() { _ = socket.Close() }()
+	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
+	conn, err := s.open(ctx, socket, address)
+	if err != nil {
+		return err
+	}
+	return roundTrip(conn, request, response)
+}
 
+func roundTrip(conn net.Conn, request kmsg.Request, response kmsg.Response) error {
 	frame := kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID)).AppendRequest(nil, request, correlationID)
 	if _, err := conn.Write(frame); err != nil {
-		return nil, err
+		return err
 	}
 	var head [8]byte // size and correlation id
-	if _, err := io.ReadFull(conn, head[:]); err != nil {
-		return nil, err
+	if n, err := io.ReadFull(conn, head[:]); n > 0 && head[0] == tlsAlert {
+		return errHungUp
+	} else if err != nil {
+		return err
 	}
 	size := binary.BigEndian.Uint32(head[:])
 	if size < 4 || size > maxReplyBytes || binary.BigEndian.Uint32(head[4:]) != correlationID {
-		return nil, fmt.Errorf("it is not a plain Kafka port: its answer begins %q", head[:])
+		return fmt.Errorf("it is not a plain Kafka port: its answer begins %q", head[:])
 	}
 	body := make([]byte, size-4)
-	_, err = io.ReadFull(conn, body)
-	return body, err
+	if _, err := io.ReadFull(conn, body); err != nil {
+		return err
+	}
+	return response.ReadFrom(body)
 }

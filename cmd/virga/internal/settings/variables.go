@@ -20,7 +20,8 @@ const BrokersVariable = "VIRGA_BROKERS"
 var serviceLink = regexp.MustCompile(
 	`^\w+_(SERVICE_HOST=|SERVICE_PORT(_\w+)?=|PORT_\d+_(TCP|UDP|SCTP)(_\w+)?=|PORT=(tcp|udp|sctp)://)`)
 
-func variableOf(flagName string) string {
+// VariableOf returns the name of a flag's variable.
+func VariableOf(flagName string) string {
 	return variablePrefix + strings.ToUpper(strings.ReplaceAll(flagName, "-", "_"))
 }
 
@@ -28,7 +29,7 @@ func readVariables(flags *pflag.FlagSet, environ []string) (settings map[string]
 	names := settable(flags)
 	variables := make([]string, len(names))
 	for i, name := range names {
-		variables[i] = variableOf(name)
+		variables[i] = VariableOf(name)
 	}
 	settings = make(map[string]setting)
 	for _, entry := range environ {
@@ -38,10 +39,10 @@ func readVariables(flags *pflag.FlagSet, environ []string) (settings map[string]
 		}
 		i := slices.Index(variables, variable)
 		if i < 0 {
-			if variable != BrokersVariable {
+			if !isClientVariable(variable) {
 				nearest := Nearest(strings.TrimPrefix(variable, variablePrefix), names)
 				warnings = append(warnings,
-					fmt.Sprintf("unknown variable %s is ignored; the nearest is %s", variable, variableOf(nearest)))
+					fmt.Sprintf("unknown variable %s is ignored; the nearest is %s", variable, VariableOf(nearest)))
 			}
 			continue
 		}
