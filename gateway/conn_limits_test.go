@@ -1,0 +1,167 @@
+package gateway_test
+
+import (
+	"encoding/binary"
+	"log/slog"
+	"net"
+	"net/netip"
+	"runtime"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/pires/go-proxyproto"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/internal/batchtest"
+	"virga/internal/node"
+	"virga/internal/node/nodetest"
+)
+
+func liveBytes() int {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc + stats.StackInuse)
+}
+
+// Each stranger does the worst it can: it sends most of the largest frame.
+func TestStrangersStarveNobody(t *testing.T) {
+	withGuarded(t, func(t *testing.T, g *guarded) {
+		const frameBytes, seats, mostEach = 32 << 10, 1024, 96 << 10
+		settled := g.admin()
+		settled.Topic("orders")
+		partial := binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint32(nil, frameBytes), uint16(kmsg.SASLAuthenticate))
+		partial = append(partial, make([]byte, 2<<10)...)
+		crowd := func(n int) {
+			for range n {
+				if _, err := g.Dial().Write(partial); err != nil {
+					t.Fatal(err)
+				}
+			}
+			synctest.Wait()
+		}
+		before := liveBytes()
+		crowd(seats)
+		each := (liveBytes() - before) / seats
+		t.Logf("%d bytes for each connection, both of its ends counted", each)
+		if pending := g.Metric("virga_kafka_pending_connections"); each > mostEach || pending != seats {
+			t.Errorf("%v connections are pending, at %d bytes each", pending, each)
+		}
+
+		crowd(100)
+		began := time.Now()
+		for _, c := range []*nodetest.Conn{settled, g.admin()} {
+			if code := c.Produce("orders", 0, batchtest.Of("a")).ErrorCode; code != 0 || time.Since(began) > 3*time.Second {
+				t.Errorf("a client got error %d after %s", code, time.Since(began))
+			}
+		}
+		if open := g.Metric("virga_kafka_connections"); open > seats+2 {
+			t.Errorf("%v connections are open", open)
+		}
+		g.expectLog("event=login_failed", "its place was needed")
+		time.Sleep(time.Minute)
+		if open := g.Metric("virga_kafka_connections"); open != 2 {
+			t.Errorf("%v connections are open after the time to log in", open)
+		}
+	}, func(c *node.Config) { c.Memory = node.MinMemory })
+}
+
+func TestLoginHasADeadlineAndSmallFrames(t *testing.T) {
+	withGuarded(t, func(t *testing.T, g *guarded) {
+		chatty, began := g.Dial(), time.Now()
+		for chatty.TrySend(&kmsg.ApiVersionsRequest{}) == nil && time.Since(began) < time.Minute {
+			_, _ = chatty.TryReceive() // the next write tells if it has closed
+			time.Sleep(time.Second)
+		}
+		if took := time.Since(began); took < 5*time.Second || took > 7*time.Second {
+			t.Errorf("a client that never logged in lasted %s", took)
+		}
+		g.expectLog("event=login_failed", "within 5s")
+
+		for _, bare := range []bool{false, true} {
+			c := g.Dial()
+			if bare {
+				handshake(c, 0, "PLAIN")
+			}
+			c.Send(&kmsg.SASLAuthenticateRequest{SASLAuthBytes: make([]byte, 32<<10)})
+			if _, err := c.ReadFrame(); err == nil {
+				t.Error("a large frame was answered")
+			}
+		}
+		g.expectLog("event=login_failed", "a frame of", "exceeds the limit")
+		g.expectLog("event=login_failed", "a SASL message of", "exceeds the limit")
+	}, func(c *node.Config) { c.Security.LoginTimeout = 5 * time.Second })
+}
+
+func TestIdleConnectionsClose(t *testing.T) {
+	withGuarded(t, func(t *testing.T, g *guarded) {
+		idle, busy, waiting := g.admin(), g.admin(), g.admin()
+		waiting.Topic("quiet")
+		poll := nodetest.FetchRequest("quiet", 0, 0)
+		poll.MinBytes, poll.MaxWaitMillis = 1, 25_000
+		waiting.Send(poll)
+		for range 3 {
+			if time.Sleep(9 * time.Second); !served(t, busy) {
+				t.Fatal("a connection in use was closed")
+			}
+		}
+		if nodetest.Receive[*kmsg.FetchResponse](waiting); !served(t, waiting) || served(t, idle) {
+			t.Error("only the idle connection should have been closed")
+		}
+	}, func(c *node.Config) { c.Security.IdleTimeout = 10 * time.Second })
+}
+
+func TestConnectionLimit(t *testing.T) {
+	withGuarded(t, func(t *testing.T, g *guarded) {
+		first, stranger := g.admin(), g.Dial()
+		second := g.admin()
+		if _, err := stranger.ReadFrame(); err == nil {
+			t.Error("the stranger kept its place")
+		}
+		time.AfterFunc(time.Minute, func() { _ = first.Close() })
+		began := time.Now()
+		if third := g.admin(); time.Since(began) < time.Minute || !served(t, second) || !served(t, third) {
+			t.Errorf("a third client got in after %s, or at another's cost", time.Since(began))
+		}
+	}, func(c *node.Config) { c.Security.MaxConnections = 2 })
+}
+
+func TestProxyProtocol(t *testing.T) {
+	start := func(t *testing.T, proxies string) (*guarded, func(version byte, client string) *nodetest.Conn) {
+		g := &guarded{t: t}
+		g.Node = nodetest.Start(t, nodetest.SASL("admin:"+adminPassword), func(c *node.Config) {
+			c.Security.Audit, c.Security.MaxConnectionsPerHost = slog.New(slog.NewTextHandler(g, nil)), 2
+			if proxies != "" {
+				c.Listeners[0].Proxies = []netip.Prefix{netip.MustParsePrefix(proxies)}
+			}
+		})
+		return g, func(version byte, client string) *nodetest.Conn {
+			c, source := g.Dial(), &net.TCPAddr{IP: net.ParseIP(client), Port: 1}
+			if _, err := proxyproto.HeaderProxyFromAddrs(version, source, source).WriteTo(c); err != nil {
+				t.Fatal(err)
+			}
+			return c
+		}
+	}
+	login := passwordLogins("admin", adminPassword)[0]
+	refused := func(c *nodetest.Conn) bool {
+		_, err := c.TryLogin(login)
+		return err != nil
+	}
+
+	g, via := start(t, "127.0.0.0/8")
+	for version, client := range map[byte]string{1: "192.0.2.7", 2: "2001:db8::7"} {
+		if refused(via(version, client)) || refused(via(version, client)) || !refused(via(version, client)) || !g.logged("host="+client, "already has 2 connections") {
+			t.Errorf("with version %d, %s does not have a limit of its own", version, client)
+		}
+	}
+	if !refused(g.Dial()) || !g.logged("must start with a PROXY header") {
+		t.Error("a proxy was served without a header")
+	}
+	for _, proxies := range []string{"", "192.0.2.0/24"} {
+		if g, via := start(t, proxies); !refused(via(1, "192.0.2.7")) || refused(g.Dial()) || g.logged("host=192") {
+			t.Errorf("with the proxies %q, a client could choose its host", proxies)
+		}
+	}
+}
