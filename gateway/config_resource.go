@@ -131,6 +131,9 @@ func (a *alteration) editTopic(catalog *metadata.Catalog, topic *metapb.Topic) (
 	if topic.Overrides, err = catalog.Defaults.AlterTopic(topic.GetOverrides(), a.changes); err != nil {
 		return err
 	}
+	if err := checkMode(catalog, topic); err != nil {
+		return err
+	}
 	cluster := catalog.Defaults.Cluster()
 	switch factor, ok := property.Replication(topic.GetOverrides()); {
 	case ok && int32(factor) != topic.GetReplicationFactor():

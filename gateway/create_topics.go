@@ -1,6 +1,8 @@
 package gateway
 
 import (
+	"cmp"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -113,7 +115,7 @@ func planTopic(t kmsg.CreateTopicsRequestTopic, catalog *metadata.Catalog, view 
 	}
 	id := ids.NewTopic()
 	topic := &metapb.Topic{Id: id[:], Name: t.Topic, Partitions: partitions, ReplicationFactor: factor, Overrides: overrides}
-	return topic, checkReplicationFactor(factor, cluster)
+	return topic, cmp.Or(checkReplicationFactor(factor, cluster), checkMode(catalog, topic))
 }
 
 // requestedShape returns the counts asked for, with -1 for a default. A manual

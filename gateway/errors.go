@@ -11,7 +11,9 @@ import (
 // codes gives each kind of fault its Kafka error. A kind that is missing is
 // trouble of ours with an unknown outcome, which Kafka calls a timeout.
 var codes = map[fault.Kind]*kerr.Error{
-	fault.Damaged: kerr.KafkaStorageError,
+	fault.Damaged:           kerr.KafkaStorageError,
+	fault.DiskFull:          kerr.KafkaStorageError,
+	fault.NotEnoughReplicas: kerr.NotEnoughReplicas,
 
 	fault.InvalidRequest:           kerr.InvalidRequest,
 	fault.CommandTooLarge:          kerr.PolicyViolation,

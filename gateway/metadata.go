@@ -116,13 +116,13 @@ func (c *call) autoCreate(catalog *metadata.Catalog, names []string) (outcomes m
 			outcomes = map[string]error{}
 		}
 		id := ids.NewTopic()
-		outcomes[name] = c.conn.session.CreateTopic(c.ctx, &metapb.CreateTopic{
-			Topic: &metapb.Topic{
-				Id: id[:], Name: name, Partitions: cluster.NumPartitions, ReplicationFactor: int32(cluster.DefaultReplicationFactor),
-				Overrides: catalog.Defaults.Inheritance(),
-			},
-			MaxPartitions: cluster.MaxPartitions,
-		})
+		topic := &metapb.Topic{
+			Id: id[:], Name: name, Partitions: cluster.NumPartitions, ReplicationFactor: int32(cluster.DefaultReplicationFactor),
+			Overrides: catalog.Defaults.Inheritance(),
+		}
+		if outcomes[name] = checkMode(catalog, topic); outcomes[name] == nil {
+			outcomes[name] = c.conn.session.CreateTopic(c.ctx, &metapb.CreateTopic{Topic: topic, MaxPartitions: cluster.MaxPartitions})
+		}
 	}
 	return outcomes
 }
@@ -132,7 +132,7 @@ func whyMissing(ref topicRef, refusal, missing error) error {
 	case ref.byID:
 	case property.CheckTopicName(ref.name) != nil:
 		return kerr.InvalidTopicException
-	case errors.Is(refusal, fault.InvalidTopic) || errors.Is(refusal, fault.PolicyViolation):
+	case errors.Is(refusal, fault.InvalidTopic) || errors.Is(refusal, fault.PolicyViolation) || errors.Is(refusal, fault.InvalidConfig):
 		return refusal
 	}
 	return missing

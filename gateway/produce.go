@@ -22,6 +22,9 @@ const (
 	maxProduceTimeout = 2 * time.Minute
 )
 
+// produceStorageError is the first version whose clients retry KAFKA_STORAGE_ERROR.
+const produceStorageError = 4
+
 var errProduceTimeout = fault.OutcomeUnknown.New("the write was not confirmed in time")
 
 // produce is a Produce between its arrival and its reply.
@@ -144,6 +147,7 @@ func (p *produce) target(catalog *metadata.Catalog, ref topicRef, requestErr err
 	}
 	return produceTarget{partitions: topic.GetPartitions(), Write: objectlog.Write{
 		Partition: ids.Partition{Topic: topic.TopicID()}, TopicName: topic.GetName(), Topic: new(catalog.Defaults.Topic(topic.GetOverrides())),
+		Copies: copies(catalog, topic),
 	}}, nil
 }
 
@@ -163,10 +167,13 @@ func (p *produce) refuse(reply *kmsg.ProduceResponseTopicPartition, err error) {
 	if errors.Is(err, fault.InvalidTransaction) && p.request.TransactionID != nil && p.request.Version >= produceAbortable {
 		reply.ErrorCode = kerr.TransactionAbortable.Code
 	}
+	if errors.Is(err, fault.DiskFull) && p.request.Version < produceStorageError {
+		reply.ErrorCode = kerr.NotLeaderForPartition.Code
+	}
 	if _, plain := errors.AsType[*kerr.Error](err); !plain {
 		reply.ErrorMessage = message(err)
 	}
-	p.failed, p.broken = true, p.broken || reply.ErrorCode == kerr.RequestTimedOut.Code
+	p.failed, p.broken = true, p.broken || reply.ErrorCode == kerr.RequestTimedOut.Code || objectlog.LacksDisks(err)
 }
 
 func (p *produce) reply() kmsg.Response {

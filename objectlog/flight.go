@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"virga/internal/fault"
 	"virga/internal/ids"
 	"virga/internal/metapb"
 	"virga/objectlog/internal/segment"
@@ -31,6 +30,7 @@ type flight struct {
 	uploadedAt time.Time
 	err        error
 	size       int64
+	places     *metapb.Places
 	blocks     []segment.Block
 	placements []segment.Placement
 }
@@ -41,11 +41,11 @@ func (l *lane) upload(f *flight) {
 	data := f.encode(segment.Header{Kind: segment.Fresh, Cluster: log.options.Cluster, ID: f.id, Lane: l.id, Number: f.number})
 	ctx, cancel := context.WithTimeout(l.session.Context(), uploadTimeout)
 	defer cancel()
-	if err := log.uploader.put(ctx, f.id.Key(), data); err != nil {
-		// The object may be there all the same, and a restore would replay it.
-		f.err = fault.OutcomeUnknown.Errorf("cannot write to the bucket: %w", err)
+	if f.places, f.err = l.store(ctx, f, data); f.err != nil {
 		log.metrics.voids.Inc()
-		log.options.Logger.Warn("gave up an upload; its producers will try again", "segment", f.id.String(), "error", err)
+		log.voidLog.Do(func() {
+			log.options.Logger.Warn("gave up an upload; its producers will try again", "segment", f.id.String(), "error", f.err)
+		})
 		return
 	}
 	log.options.Cache.Fill(f.id.Key(), data)
@@ -129,7 +129,7 @@ func (l *lane) commit(flights []*flight) {
 // the rest: all of them if the upload failed, which makes the commit a void, and
 // otherwise those of broken streams, which stay behind as dead bytes.
 func (l *lane) describe(f *flight) (*metapb.Commit, []*entry) {
-	commit := &metapb.Commit{Segment: f.id.Append(nil), SegmentBytes: f.size}
+	commit := &metapb.Commit{Segment: f.id.Append(nil), SegmentBytes: f.size, Places: f.places}
 	sent := make([]*entry, 0, len(f.entries))
 	var part *metapb.CommitPartition
 	lastBlock := -1
@@ -138,8 +138,8 @@ func (l *lane) describe(f *flight) (*metapb.Commit, []*entry) {
 			l.abandon(e, f.err)
 			continue
 		}
-		if e.stream.broken {
-			l.abandon(e, errBehindFailure)
+		if err := e.behindFailure(); err != nil {
+			l.abandon(e, err)
 			continue
 		}
 		if len(sent) == 0 || sent[len(sent)-1].partition != e.partition {

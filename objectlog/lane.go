@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// bucketLane carries the segments that go to the bucket.
+	// bucketLane carries the segments that go to the bucket. Lanes to disks follow it.
 	bucketLane ids.Lane = 1
 
 	// segmentBytes is where a segment is sealed. It is the size at which a PUT's
@@ -29,16 +29,15 @@ const (
 
 // lane is one session's buffer and queue of segments for one destination.
 type lane struct {
-	log     *Log
-	session *metadata.Session
-	id      ids.Lane
-	wake    chan struct{}
+	*writer
+	to   destination
+	id   ids.Lane
+	wake chan struct{}
 	// flights is in the order of their numbers.
 	flights chan *flight
 	workers sync.WaitGroup
 
-	mu        sync.Mutex
-	stopped   bool
+	// The writer's lock guards the rest.
 	buffer    buffer
 	window    window
 	sealedAt  time.Time
@@ -47,9 +46,9 @@ type lane struct {
 	inFlight  int
 }
 
-func newLane(log *Log, session *metadata.Session, id ids.Lane) *lane {
+func newLane(w *writer, to destination, id ids.Lane) *lane {
 	return &lane{
-		log: log, session: session, id: id, wake: make(chan struct{}, 1), flights: make(chan *flight, maxFlights),
+		writer: w, to: to, id: id, wake: make(chan struct{}, 1), flights: make(chan *flight, maxFlights),
 		window: window{limit: firstWindowBytes},
 	}
 }
@@ -85,6 +84,9 @@ func (l *lane) sealWhatIsDue() (wait time.Duration, timed bool) {
 	defer l.mu.Unlock()
 	for len(l.buffer.entries) > 0 && l.inFlight < maxFlights && l.window.admits(l.buffer.bytes) {
 		interval := l.log.options.FlushInterval
+		if l.to.onDisks {
+			interval = 0
+		}
 		switch {
 		case l.log.throttled.Load() && !l.log.flushing.Load():
 			interval = max(interval, throttledInterval)
@@ -143,28 +145,6 @@ func (l *lane) seal() {
 		end(f.err)
 		l.poke()
 	})
-}
-
-// begin and end bracket the submits of one request.
-func (l *lane) begin(s *Stream) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	s.unanswered++
-}
-
-func (l *lane) end(s *Stream, r *Receipt) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	s.countDown(r)
-}
-
-func (l *lane) submit(entries []*entry) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, e := range entries {
-		l.enqueue(e)
-	}
-	l.poke()
 }
 
 // poke makes the lane think again about sealing.

@@ -5,8 +5,8 @@
 // that was acknowledged:
 //
 //  1. The batch is checked and joins its lane's buffer. A crash leaves nothing.
-//  2. The buffer is sealed as a segment with the lane's next number, and uploaded
-//     beside other segments. A crash leaves an object that nothing refers to.
+//  2. The buffer is sealed as a segment with the lane's next number, and put in
+//     the bucket or on disks. A crash leaves a segment that nothing refers to.
 //  3. Segments are committed in the order of their numbers. A crash leaves records
 //     that were never acknowledged; an idempotent producer's retry finds them.
 //  4. The producer is acknowledged.
@@ -26,6 +26,7 @@ import (
 	"virga/internal/budget"
 	"virga/internal/ids"
 	"virga/metadata"
+	"virga/objectlog/storage"
 )
 
 // Options configures a [Log].
@@ -33,6 +34,7 @@ type Options struct {
 	Cluster  ids.Cluster
 	Metadata *metadata.Client
 	Bucket   bucket.Bucket
+	Storage  *storage.Client
 	Cache    *cache.Cache
 
 	// FlushInterval is the least time between timed uploads. Zero is for a bucket
@@ -54,18 +56,19 @@ type Log struct {
 	flushing  atomic.Bool
 	throttled atomic.Bool
 	running   sync.WaitGroup
-	// damageLog keeps a consumer that retries from flooding the log.
-	damageLog rate.Sometimes
+	// These keep clients that retry from flooding the log.
+	damageLog, voidLog rate.Sometimes
 
-	mu    sync.Mutex
-	lanes map[*metadata.Session]*lane
+	mu      sync.Mutex
+	writers map[*metadata.Session]*writer
 }
 
 // New returns a log.
 func New(o Options) *Log {
 	m := newMetrics(o.Registerer)
 	return &Log{
-		options: o, metrics: m, lanes: map[*metadata.Session]*lane{}, damageLog: rate.Sometimes{Interval: time.Second},
+		options: o, metrics: m, writers: map[*metadata.Session]*writer{},
+		damageLog: rate.Sometimes{Interval: time.Second}, voidLog: rate.Sometimes{Interval: time.Second},
 		uploader: &uploader{bucket: o.Bucket, hedging: o.FlushInterval > 0, metrics: m},
 	}
 }
@@ -75,8 +78,10 @@ func (l *Log) Flush() {
 	l.flushing.Store(true)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, lane := range l.lanes {
-		lane.poke()
+	for _, w := range l.writers {
+		w.mu.Lock()
+		w.pokeLanes()
+		w.mu.Unlock()
 	}
 }
 
@@ -85,20 +90,3 @@ func (l *Log) Throttle(on bool) { l.throttled.Store(on) }
 
 // Wait returns when every lane has stopped, as each does when its session ends.
 func (l *Log) Wait() { l.running.Wait() }
-
-// lane returns the session's lane to the bucket, and starts it if it is new.
-func (l *Log) lane(session *metadata.Session) *lane {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.lanes[session] == nil {
-		lane := newLane(l, session, bucketLane)
-		l.lanes[session] = lane
-		l.running.Go(func() {
-			lane.run()
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			delete(l.lanes, session)
-		})
-	}
-	return l.lanes[session]
-}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 
 	"virga/cache"
 	"virga/internal/bucket"
@@ -12,9 +13,10 @@ import (
 	"virga/internal/metapb"
 	"virga/objectlog/internal/batch"
 	"virga/objectlog/internal/segment"
+	"virga/objectlog/storage"
 )
 
-// errGone means that an extent's segment is not in the bucket. If the extent has
+// errGone means that an extent's segment is not there. If the extent has
 // been replaced meanwhile, looking it up again helps.
 var errGone = fault.Damaged.New("a segment is missing from the bucket")
 
@@ -27,12 +29,28 @@ type piece struct {
 	replay bool
 }
 
-func (p piece) place() cache.Range {
-	block := p.span.GetBlock()
+func (l *Log) place(p piece) cache.Range {
+	id, block := metapb.SegmentID(p.extent.GetSegment()), p.span.GetBlock()
 	return cache.Range{
-		Key: metapb.SegmentID(p.extent.GetSegment()).Key(), ObjectSize: p.extent.GetSegmentBytes(),
+		Key: id.Key(), ObjectSize: p.extent.GetSegmentBytes(), From: l.options.Storage.Source(id, p.extent.GetPlaces()),
 		Position: block.GetPosition(), Length: int64(block.GetLength()), Exact: p.extent.GetMerged(), Replay: p.replay,
 	}
+}
+
+// gap stands in for records that are lost: batches with their offsets and no
+// records, as compaction leaves, which every consumer steps over.
+func (p piece) gap() (data []byte, err error) {
+	for at, end := p.base, p.base+ids.Offset(p.span.GetOffsets()); at < end; at += math.MaxInt32 {
+		b, err := batch.Encode(batch.Header{
+			BaseOffset: at, LastOffset: min(at+math.MaxInt32, end) - 1, LeaderEpoch: ids.LeaderEpoch(p.extent.GetLeaderEpoch()),
+			Producer: -1, ProducerEpoch: -1, BaseSequence: -1, MaxTimestamp: batch.NoTimestamp,
+		}, nil)
+		if err != nil {
+			return nil, err
+		}
+		data = append(data, b...)
+	}
+	return data, nil
 }
 
 // storedBatch is a batch in shared memory, and the offsets that it has.
@@ -86,14 +104,16 @@ func (l *Log) load(ctx context.Context, p piece) ([]byte, error) {
 }
 
 func (l *Log) loadWith(ctx context.Context, p piece, read func(context.Context, cache.Range) ([]byte, error)) ([]byte, error) {
-	stored, err := read(ctx, p.place())
+	stored, err := read(ctx, l.place(p))
 	switch {
 	case errors.Is(err, bucket.ErrNotFound):
 		return nil, errGone
-	case errors.Is(err, io.ErrUnexpectedEOF):
+	case errors.Is(err, storage.ErrLost):
+		return p.gap()
+	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, fault.Damaged):
 		return nil, l.damaged(p, err)
 	case err != nil:
-		return nil, fault.Unavailable.Errorf("cannot read from the bucket: %w", err)
+		return nil, fault.Unavailable.Errorf("cannot read a segment: %w", err)
 	}
 	block, err := segment.DecodeBlock(stored, p.span.GetBlock().GetChecksum())
 	if err != nil {
@@ -107,7 +127,7 @@ func (l *Log) loadWith(ctx context.Context, p piece, read func(context.Context, 
 }
 
 func (l *Log) damaged(p piece, cause error) error {
-	at := p.place()
+	at := l.place(p)
 	l.metrics.damaged.Inc()
 	l.damageLog.Do(func() {
 		l.options.Logger.Error("stored records are damaged and will not be served", "key", at.Key, "position", at.Position, "error", cause)

@@ -24,9 +24,12 @@ var errOvertaken = fault.OutOfOrderSequence.New("the batch's sequence leaves a g
 // queue is one stream's unsettled batches for one partition. It exists to keep
 // them in order when one comes back early: that one is held, so is whatever
 // arrives after it, and they all go round again once the lane has none of them.
+// Those for another lane are held too, until the old one has drained.
 //
-// The lane's lock guards it.
+// The writer's lock guards it.
 type queue struct {
+	// lane has inLane of the batches.
+	lane   *lane
 	inLane int
 	// held is in the order of arrival.
 	held []*entry
@@ -38,10 +41,10 @@ type queue struct {
 func (q *queue) gap() bool { return !q.since.IsZero() }
 
 // enqueue puts a new entry in the buffer, or behind those that are held.
-func (l *lane) enqueue(e *entry) {
+func (w *writer) enqueue(e *entry) {
 	s := e.stream
-	if s.broken || l.stopped {
-		e.fail(errBehindFailure)
+	if err := w.refuses(e); err != nil {
+		e.fail(err)
 		return
 	}
 	s.arrivals++
@@ -51,12 +54,28 @@ func (l *lane) enqueue(e *entry) {
 		q = &queue{}
 		s.queues[e.partition] = q
 	}
-	if len(q.held) > 0 || q.gap() {
+	if len(q.held) > 0 || q.gap() || !w.admit(q, e) {
 		q.held = append(q.held, e)
-		return
 	}
+}
+
+// refuses returns why the entry may not go into a lane, if it may not.
+func (w *writer) refuses(e *entry) error {
+	if w.stopped {
+		return errBehindFailure
+	}
+	return e.behindFailure()
+}
+
+// admit puts an entry in its lane, unless another still has some of the queue's.
+func (w *writer) admit(q *queue, e *entry) bool {
+	if q.inLane > 0 && q.lane.to != e.to {
+		return false
+	}
+	q.lane = w.lane(e.to)
 	q.inLane++
-	l.buffer.add(e)
+	q.lane.buffer.add(e)
+	return true
 }
 
 // judge takes an entry out of the lane with the state machine's verdict.
@@ -120,21 +139,22 @@ func (l *lane) leave(e *entry) {
 	}
 }
 
-// release sends a queue's held entries through the lane.
-func (l *lane) release(s *Stream, p ids.Partition, q *queue) {
-	for _, e := range q.held {
-		if s.broken || l.stopped {
-			e.fail(errBehindFailure)
-			continue
-		}
+// release sends a queue's held entries on, as far as they share a lane.
+func (w *writer) release(s *Stream, p ids.Partition, q *queue) {
+	for ; len(q.held) > 0; q.held = q.held[1:] {
+		e := q.held[0]
 		e.lastTry = q.gap() && time.Since(q.since) >= sequencePatience
-		q.inLane++
-		l.buffer.add(e)
+		if err := w.refuses(e); err != nil {
+			e.fail(err)
+		} else if !w.admit(q, e) {
+			break
+		}
 	}
-	if q.held, q.retrying = nil, false; q.inLane == 0 {
+	// The slice that was released would keep its batches alive.
+	if q.held, q.retrying = append([]*entry(nil), q.held...), false; q.inLane == 0 {
 		delete(s.queues, p)
 	}
-	l.poke()
+	w.pokeLanes()
 }
 
 func accepted(v *metapb.Verdict, appendTime int64) Appended {

@@ -44,7 +44,7 @@ func (r *reply) fill(ctx context.Context) *budget.Grant {
 	}
 	for _, s := range slices.Concat(steps[1:], ahead) {
 		if s.extent.GetMarker() == nil {
-			r.log.options.Cache.Prefetch(s.place())
+			r.log.options.Cache.Prefetch(r.log.place(s.piece))
 		}
 	}
 	r.copy(ctx, steps, expected)

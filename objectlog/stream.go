@@ -13,6 +13,7 @@ import (
 	"virga/internal/property"
 	"virga/metadata"
 	"virga/objectlog/internal/batch"
+	"virga/objectlog/storage"
 )
 
 // entryBytes is charged for each batch on top of its length, for the structs
@@ -25,20 +26,22 @@ var errBehindFailure = fault.OutcomeUnknown.New("an earlier write on this connec
 
 // Stream is one connection's writes. Its batches for a partition commit in the
 // order of their arrival. Once one has failed for a reason of ours the stream is
-// broken, and nothing more of it commits.
+// broken, and nothing more of it commits. A lack of disks bars only the partition,
+// so that other topics on the connection get on.
 type Stream struct {
-	lane *lane
+	writer *writer
 
-	// The lane's lock guards these.
+	// The writer's lock guards these.
 	broken     bool
 	arrivals   uint64
 	unanswered int
 	queues     map[ids.Partition]*queue
+	barred     map[ids.Partition]error
 }
 
 // NewStream returns a stream that lasts no longer than the session.
 func (l *Log) NewStream(session *metadata.Session) *Stream {
-	return &Stream{lane: l.lane(session), queues: map[ids.Partition]*queue{}}
+	return &Stream{writer: l.writer(session), queues: map[ids.Partition]*queue{}}
 }
 
 // Write is one partition's part of a request.
@@ -46,6 +49,8 @@ type Write struct {
 	Partition ids.Partition
 	TopicName string
 	Topic     *property.Topic
+	// Copies is on how many disks the batch goes, if the topic's mode uses disks.
+	Copies int
 	// Records must not change until the receipt is done. Append may correct them.
 	Records []byte
 }
@@ -101,6 +106,8 @@ type entry struct {
 	expiry    time.Duration
 	lastTry   bool
 	txn       Transaction
+	to        destination
+	caching   storage.Caching
 
 	grant   *budget.Grant
 	receipt *Receipt
@@ -113,12 +120,12 @@ type entry struct {
 func (s *Stream) Append(ctx context.Context, request Request) *Receipt {
 	r := &Receipt{outcomes: make([]Appended, len(request.Writes)), done: make(chan struct{})}
 	r.pending.Store(1)
-	s.lane.begin(s)
-	defer s.lane.end(s, r)
+	s.writer.begin(s)
+	defer s.writer.end(s, r)
 
 	// The batches go in together, or an idle lane would seal after the first.
 	entries := make([]*entry, 0, len(request.Writes))
-	buffers, now, culprits := s.lane.log.options.Buffers, time.Now(), 0
+	buffers, now, culprits := s.writer.log.options.Buffers, time.Now(), 0
 	for i, w := range request.Writes {
 		b, err := batch.Admit(w.Records, rules(w.Topic, request.AllowZstd), now)
 		if err != nil {
@@ -129,7 +136,7 @@ func (s *Stream) Append(ctx context.Context, request Request) *Receipt {
 		size := int64(len(b) + entryBytes)
 		grant, ok := buffers.TryAcquire(size)
 		if !ok {
-			s.lane.submit(entries)
+			s.writer.submit(entries)
 			entries = entries[:0]
 			if grant, err = buffers.Acquire(ctx, size); err != nil {
 				s.Break()
@@ -139,17 +146,18 @@ func (s *Stream) Append(ctx context.Context, request Request) *Receipt {
 		entries = append(entries, &entry{
 			stream: s, partition: w.Partition, topicName: w.TopicName, batch: b, expiry: request.ProducerExpiry,
 			grant: grant, receipt: r, slot: i, txn: request.Transaction,
+			to: destinationOf(w, b.Transactional()), caching: storage.Caching{Interval: w.Topic.FlushInterval, Bytes: w.Topic.FlushBytes},
 		})
 	}
-	s.lane.submit(entries)
+	s.writer.submit(entries)
 	return r
 }
 
 // Break keeps the stream's batches from committing, unless they are already on
 // their way to the metadata tier.
 func (s *Stream) Break() {
-	s.lane.mu.Lock()
-	defer s.lane.mu.Unlock()
+	s.writer.mu.Lock()
+	defer s.writer.mu.Unlock()
 	s.broken = true
 }
 
@@ -187,17 +195,37 @@ func (e *entry) weight() int {
 	return 1
 }
 
-// settle gives the entry its outcome. The caller holds the lane's lock.
+// settle gives the entry its outcome. The caller holds the writer's lock.
 func (e *entry) settle(outcome Appended) {
 	e.grant.Release()
 	e.receipt.outcomes[e.slot] = outcome
 	e.stream.countDown(e.receipt)
 }
 
-// fail settles the entry for a reason of ours. The caller holds the lane's lock.
+// fail settles the entry for a reason of ours. The caller holds the writer's lock.
 func (e *entry) fail(cause error) {
-	e.stream.broken = true
+	if s := e.stream; !LacksDisks(cause) {
+		s.broken = true
+	} else if s.barred == nil {
+		s.barred = map[ids.Partition]error{e.partition: cause}
+	} else {
+		s.barred[e.partition] = cause
+	}
 	e.settle(refusal(cause))
+}
+
+// behindFailure returns what the entry gets if an earlier failure keeps it from committing.
+func (e *entry) behindFailure() error {
+	if e.stream.broken {
+		return errBehindFailure
+	}
+	return e.stream.barred[e.partition]
+}
+
+// LacksDisks reports whether a write was refused because too few disks took it.
+// Its stream then refuses the partition for good, so its connection must end.
+func LacksDisks(err error) bool {
+	return errors.Is(err, fault.NotEnoughReplicas) || errors.Is(err, fault.DiskFull)
 }
 
 func (s *Stream) countDown(r *Receipt) {

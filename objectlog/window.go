@@ -16,7 +16,7 @@ const (
 // takes in windowTime. Uploads share a link, so with more of them than that all
 // time out together, and so do their retries.
 //
-// The lane's lock guards it.
+// The writer's lock guards it.
 type window struct {
 	limit, running int
 	// delivered counts the bytes of all uploads that succeeded.

@@ -16,8 +16,8 @@ func TestOperatingOneNode(t *testing.T) {
 	targetAt(t, nodetest.Start(t).Addr).Play(t, `
 		$ cluster status
 		CLUSTER *
-		ADDRESS  ROLES             ZONE  STATE  RAFT    LAG  KAFKA
-		-        gateway,metadata  -     up     leader  0    *
+		ADDRESS  ROLES                     ZONE  STATE  RAFT    LAG  KAFKA
+		-        gateway,metadata,storage  -     up     leader  0    *
 		$ cluster decommission a:9093
 		! "a:9093"`)
 }

@@ -10,6 +10,7 @@ import (
 
 	"virga/gateway"
 	"virga/internal/bucket"
+	"virga/internal/diskfs"
 	"virga/internal/kv"
 	"virga/internal/raftlog"
 	"virga/metadata"
@@ -44,6 +45,8 @@ type Config struct {
 	MetadataDir string
 	Store       kv.Store
 	RaftLog     raftlog.Log
+	// StorageDir holds the segments of the storage role.
+	StorageDir diskfs.FS
 
 	// Without Peers the node is alone, and the rest of these are not used.
 	Peers            []string

@@ -19,6 +19,8 @@ const (
 	replyShare   = 12
 	jobShare     = 10
 	cacheShare   = 32
+	// storageShare is for segments on their way between this disk and other nodes.
+	storageShare = 6
 )
 
 // memory is the budget, dealt out.
@@ -28,18 +30,24 @@ type memory struct {
 }
 
 func newMemory(total int64, r prometheus.Registerer) memory {
-	pool := func(name string, percent int64) *budget.Pool {
-		p, labels := budget.New(total/100*percent), prometheus.Labels{"pool": name}
-		promauto.With(r).NewGaugeFunc(
-			prometheus.GaugeOpts{Name: "virga_memory_used_bytes", Help: "Memory that a pool has granted.", ConstLabels: labels},
-			func() float64 { return float64(p.Used()) })
-		promauto.With(r).NewGaugeFunc(
-			prometheus.GaugeOpts{Name: "virga_memory_limit_bytes", Help: "A pool's share of the memory budget.", ConstLabels: labels},
-			func() float64 { return float64(p.Limit()) })
-		return p
-	}
+	pool := func(name string, percent int64) *budget.Pool { return newPool(name, total/100*percent, r) }
 	return memory{
 		requests: pool("requests", requestShare), buffers: pool("buffers", bufferShare), replies: pool("replies", replyShare),
 		jobs: pool("jobs", jobShare), cacheBytes: total / 100 * cacheShare,
 	}
+}
+
+func storageMemory(c Config) *budget.Pool {
+	return newPool("storage", c.Memory/100*storageShare, c.Registerer)
+}
+
+func newPool(name string, size int64, r prometheus.Registerer) *budget.Pool {
+	p, labels := budget.New(size), prometheus.Labels{"pool": name}
+	promauto.With(r).NewGaugeFunc(
+		prometheus.GaugeOpts{Name: "virga_memory_used_bytes", Help: "Memory that a pool has granted.", ConstLabels: labels},
+		func() float64 { return float64(p.Used()) })
+	promauto.With(r).NewGaugeFunc(
+		prometheus.GaugeOpts{Name: "virga_memory_limit_bytes", Help: "A pool's share of the memory budget.", ConstLabels: labels},
+		func() float64 { return float64(p.Limit()) })
+	return p
 }

@@ -18,6 +18,7 @@ import (
 	"virga/internal/peer"
 	"virga/metadata"
 	"virga/objectlog"
+	"virga/objectlog/storage"
 )
 
 const (
@@ -38,6 +39,8 @@ type Node struct {
 	network *peer.Network
 	server  *metadata.Server
 	client  *metadata.Client
+	disk    *storage.Server
+	storage *storage.Client
 	cache   *cache.Cache
 	cluster ids.Cluster
 	log     *objectlog.Log
@@ -69,6 +72,9 @@ func (n *Node) Start(ctx context.Context) error {
 	if err == nil {
 		err = n.checkBucket(ctx)
 	}
+	if err == nil && n.disk != nil {
+		err = n.disk.Start(ctx, n.cluster)
+	}
 	if err == nil && n.has(RoleGateway) {
 		err = n.startGateway(ctx)
 	}
@@ -86,6 +92,8 @@ func (n *Node) Ready() bool {
 		return false
 	case n.gateway != nil:
 		return n.client.Connected()
+	case n.server == nil:
+		return n.disk.Heard()
 	}
 	return n.server.HasLeader()
 }
@@ -122,13 +130,14 @@ func (n *Node) open() (err error) {
 			n.cancel(n.server.Err())
 		})
 	}
-	if n.has(RoleGateway) {
-		n.memory = newMemory(c.Memory, c.Registerer)
-		n.cache = cache.New(cache.Options{Bytes: n.memory.cacheBytes, Source: c.Bucket, Network: n.network, Logger: c.Logger, Registerer: c.Registerer})
-	}
 	n.client = metadata.NewClient(metadata.ClientOptions{
 		Local: n.server, Network: n.network, Peers: c.Peers, Properties: c.Properties, Intercept: c.Intercept, Logger: c.Logger,
 	})
+	n.openStorage()
+	if n.has(RoleGateway) {
+		n.memory = newMemory(c.Memory, c.Registerer)
+		n.cache = cache.New(cache.Options{Bytes: n.memory.cacheBytes, Source: n.storage, Network: n.network, Logger: c.Logger, Registerer: c.Registerer})
+	}
 	if n.network != nil {
 		n.running.Go(func() { n.cancel(n.network.Serve(c.ClusterListener)) })
 	}
@@ -181,7 +190,7 @@ func (n *Node) awaitCatalog(ctx context.Context) (*metadata.Catalog, error) {
 func (n *Node) startGateway(ctx context.Context) error {
 	c := n.config
 	n.log = objectlog.New(objectlog.Options{
-		Cluster: n.cluster, Metadata: n.client, Bucket: c.Bucket, Cache: n.cache, FlushInterval: c.FlushInterval,
+		Cluster: n.cluster, Metadata: n.client, Bucket: c.Bucket, Storage: n.storage, Cache: n.cache, FlushInterval: c.FlushInterval,
 		Buffers: n.memory.buffers, Replies: n.memory.replies, Logger: c.Logger, Registerer: c.Registerer,
 	})
 	n.gateway = gateway.Start(gateway.Options{
@@ -247,6 +256,9 @@ func (n *Node) Stop(ctx context.Context) (err error) {
 		_ = l.Close()
 	}
 	n.cancel(nil)
+	if n.disk != nil {
+		n.disk.StopReporting()
+	}
 	if n.client != nil {
 		farewell(n.client.Close)
 	}
@@ -267,5 +279,6 @@ func (n *Node) Stop(ctx context.Context) (err error) {
 		_ = n.config.ClusterListener.Close()
 	}
 	n.running.Wait()
+	n.closeStorage()
 	return err
 }

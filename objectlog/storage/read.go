@@ -216,4 +216,3 @@ func (r *read) fromDisk(ctx context.Context, d *metapb.Disk, last bool) ([]byte,
 	}
 	return data, err
 }
-

@@ -51,6 +51,7 @@ type Server struct {
 	options ServerOptions
 	// store is nil until Start has opened it.
 	store     atomic.Pointer[disk.Store]
+	heard     atomic.Bool
 	ctx       context.Context
 	cancel    context.CancelFunc
 	reporting sync.WaitGroup
@@ -81,10 +82,18 @@ func (s *Server) Start(ctx context.Context, cluster ids.Cluster) error {
 	return nil
 }
 
-// Close syncs what was cached, and refuses further segments.
-func (s *Server) Close() {
+// Heard reports whether the metadata tier took the last report.
+func (s *Server) Heard() bool { return s.heard.Load() }
+
+// StopReporting lets the disk fall silent. It goes on answering until Close.
+func (s *Server) StopReporting() {
 	s.cancel()
 	s.reporting.Wait()
+}
+
+// Close syncs what was cached, and refuses further segments.
+func (s *Server) Close() {
+	s.StopReporting()
 	if store := s.store.Load(); store != nil {
 		store.Close()
 	}
@@ -121,11 +130,15 @@ func (s *Server) report(ctx context.Context, store *disk.Store) error {
 	if err != nil {
 		return err
 	}
-	row := &metapb.Disk{Id: uint64(store.ID()), Zone: s.options.Zone, CapacityBytes: space.Capacity, UsedBytes: space.Capacity - space.Free, Full: space.Full()}
+	// What is only waiting to be reclaimed must not make balancing move more.
+	used := max(0, space.Capacity-space.Free-store.Usage().DeadBytes)
+	row := &metapb.Disk{Id: uint64(store.ID()), Zone: s.options.Zone, CapacityBytes: space.Capacity, UsedBytes: used, Full: space.Full()}
 	if s.options.Network != nil {
 		row.Address = s.options.Network.Address()
 	}
-	return s.options.Metadata.ReportDisk(ctx, row)
+	err = s.options.Metadata.ReportDisk(ctx, row)
+	s.heard.Store(err == nil)
+	return err
 }
 
 func export(store *disk.Store, r prometheus.Registerer) {

@@ -25,8 +25,8 @@ const (
 	syncTime = 2 * time.Millisecond
 )
 
-// Cluster is three metadata nodes and any number of gateways on a simulated
-// network. It works only under testing/synctest, where a franz-go client needs
+// Cluster is three nodes for metadata and storage, and any number of gateways, on
+// a simulated network. It works only under testing/synctest, where a franz-go client needs
 // the build tag synctests.
 type Cluster struct {
 	Network  *simnet.Network
@@ -51,7 +51,7 @@ func StartCluster(t testing.TB, gateways int, options ...Option) *Cluster {
 	c := &Cluster{Network: simnet.New(), Bucket: buckettest.NewMemory(), t: t, options: options, cuts: map[[2]string]int{}}
 	c.Network.SetLatency(latency)
 	for i := range metadataNodes {
-		n := c.NewNode(fmt.Sprint("metadata", i), Roles(node.RoleMetadata))
+		n := c.NewNode(fmt.Sprint("metadata", i), Roles(node.RoleMetadata, node.RoleStorage))
 		c.Metadata, c.peers = append(c.Metadata, n), append(c.peers, n.Peer())
 	}
 	c.Start(c.Metadata...)

@@ -3,10 +3,12 @@ package nodetest
 import (
 	"context"
 	"log/slog"
+	"math/rand/v2"
 	"slices"
 	"sync"
 
 	"virga/internal/bucket/buckettest"
+	"virga/internal/diskfs"
 	"virga/internal/kv"
 	"virga/internal/node"
 	"virga/internal/raftlog"
@@ -18,6 +20,8 @@ import (
 type machine struct {
 	cluster *Cluster
 	name    string
+	// luck decides which unsynced sectors of the volume a power cut spares.
+	luck *rand.Rand
 
 	host *simnet.Host
 	// power ends with this boot.
@@ -86,6 +90,7 @@ func Kill(nodes ...*Node) {
 	for _, n := range nodes {
 		if m := n.machine; n.running.Load() != nil {
 			n.store, n.log = n.store.PowerCut(), n.log.PowerCut()
+			n.volume = n.volume.PowerCut(m.luck)
 			m.cluster.Network.Kill(m.name)
 			m.powerOff()
 			n.Resume()
@@ -101,6 +106,8 @@ func (n *Node) Wipe() {
 	n.store, n.log = kv.NewMemory(), raftlog.NewMemory()
 	n.store.SetSyncTime(syncTime)
 	n.log.SetSyncTime(syncTime)
+	n.volume = diskfs.NewMemory()
+	n.volume.SetSyncTime(syncTime)
 }
 
 // Disk returns a metadata node's stores, as they are until the next Kill or Wipe.

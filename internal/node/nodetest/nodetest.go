@@ -16,6 +16,7 @@ import (
 
 	"virga/gateway"
 	"virga/internal/bucket/buckettest"
+	"virga/internal/diskfs"
 	"virga/internal/kv"
 	"virga/internal/metapb"
 	"virga/internal/node"
@@ -57,6 +58,7 @@ type Node struct {
 	options  []Option
 	store    *kv.Memory
 	log      *raftlog.Memory
+	volume   *diskfs.Memory
 	registry *prometheus.Registry
 	running  atomic.Pointer[process]
 	// machine is set for a node of a [Cluster].
@@ -90,7 +92,7 @@ func StartOn(t testing.TB, host Host, address string, options ...Option) *Node {
 
 // New returns a node that has not started.
 func New(t testing.TB, host Host, address string, options ...Option) *Node {
-	n := &Node{Addr: address, Bucket: buckettest.NewMemory(), t: t, host: host, options: options, store: kv.NewMemory(), log: raftlog.NewMemory()}
+	n := &Node{Addr: address, Bucket: buckettest.NewMemory(), t: t, host: host, options: options, store: kv.NewMemory(), log: raftlog.NewMemory(), volume: diskfs.NewMemory()}
 	t.Cleanup(n.Crash)
 	return n
 }
@@ -141,8 +143,8 @@ func (n *Node) configure() (node.Config, error) {
 	}
 	n.registry = prometheus.NewRegistry()
 	config := node.Config{
-		Roles: []string{node.RoleGateway, node.RoleMetadata}, Memory: 512 << 20, Properties: map[string]string{},
-		Bucket: n.Bucket, Store: n.store, RaftLog: n.log, Dial: own.Dial,
+		Roles: []string{node.RoleGateway, node.RoleMetadata, node.RoleStorage}, Memory: 512 << 20, Properties: defaultProperties(),
+		Bucket: n.Bucket, Store: n.store, RaftLog: n.log, StorageDir: n.volume, Dial: own.Dial,
 		Listeners:  []gateway.Listener{{Listener: l, Advertised: Advertised("default", n.Addr)}},
 		Logger:     slog.New(slog.NewTextHandler(n.t.Output(), nil)).With("node", n.Addr),
 		Registerer: n.registry,

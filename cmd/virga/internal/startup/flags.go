@@ -46,7 +46,7 @@ func (f *Flags) Declare(set *pflag.FlagSet) {
 	f.set, f.memory = set, defaultMemory
 	set.String("config", "", "YAML `file` whose keys are these flags")
 	set.StringSliceVar(&f.roles, "roles", []string{node.RoleGateway, node.RoleMetadata, node.RoleStorage}, "what this node does; one that is only a gateway needs no disk")
-	set.StringVar(&f.dataDir, "data-dir", "./virga-data", "`directory` for the metadata, locked against a second process")
+	set.StringVar(&f.dataDir, "data-dir", "./virga-data", "`directory` for the metadata and for records on disk, locked against a second process")
 	set.StringVar(&f.bucket, "bucket", "", "`URL` of the bucket: file://, s3://, gs:// or azblob:// (default: a directory in the data directory)")
 	set.BoolVar(&f.restore, "restore", false, "if the metadata is empty and the bucket is not, rebuild the metadata from the bucket")
 	set.StringArrayVar(&f.listen, "listen", []string{"127.0.0.1:9092"}, "Kafka `address`; repeat as NAME=host:port for several listeners")
@@ -99,8 +99,8 @@ func (f *Flags) check() error {
 		}
 	}
 	switch alone := len(f.peers) == 0; {
-	case !f.has(node.RoleGateway) && !f.has(node.RoleMetadata):
-		return errors.New("--roles leaves this node nothing to do; add gateway or metadata")
+	case len(f.roles) == 0:
+		return errors.New("--roles leaves this node nothing to do; add gateway, metadata or storage")
 	case alone && (!f.has(node.RoleGateway) || !f.has(node.RoleMetadata)):
 		return errors.New("a node that is alone needs both the gateway and the metadata role; add the other to --roles, or give --peers")
 	case !alone && f.clusterSecret == "":

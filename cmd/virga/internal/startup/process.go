@@ -21,6 +21,7 @@ import (
 	"virga/cmd/virga/internal/settings"
 	"virga/gateway"
 	"virga/internal/bucket"
+	"virga/internal/diskfs"
 	"virga/internal/node"
 	"virga/internal/version"
 )
@@ -35,6 +36,7 @@ type Process struct {
 	// httpCertified is set if HTTP clients need a certificate.
 	httpCertified bool
 	dataDir       string
+	storageDir    string
 	bucketURL     string
 	closers       []io.Closer
 }
@@ -69,9 +71,18 @@ func Prepare(ctx context.Context, f *Flags, drivers map[string]bucket.Driver, lo
 
 func (p *Process) take(ctx context.Context, f *Flags, drivers map[string]bucket.Driver) (err error) {
 	// The lock comes first: a second copy of the same command should hear of that.
-	if f.has(node.RoleMetadata) {
+	if f.has(node.RoleMetadata) || f.has(node.RoleStorage) {
 		if err := p.lockDataDir(f.dataDir); err != nil {
 			return err
+		}
+	}
+	if f.has(node.RoleMetadata) {
+		p.Config.MetadataDir = filepath.Join(p.dataDir, "metadata")
+	}
+	if f.has(node.RoleStorage) {
+		p.storageDir = filepath.Join(p.dataDir, "storage")
+		if p.Config.StorageDir, err = diskfs.MakeDirectory(p.storageDir); err != nil {
+			return fmt.Errorf("cannot use the data directory: %w; choose one that this user can write with --data-dir", err)
 		}
 	}
 	if f.has(node.RoleGateway) {
@@ -124,7 +135,6 @@ func (p *Process) lockDataDir(dir string) (err error) {
 		return fmt.Errorf("the data directory %s is locked by another process; stop that one, or choose another with --data-dir", p.dataDir)
 	}
 	p.closers = append(p.closers, lock)
-	p.Config.MetadataDir = filepath.Join(p.dataDir, "metadata")
 	return nil
 }
 
@@ -163,6 +173,7 @@ func (p *Process) Banner() string {
 	row("Cluster", p.Config.ClusterAdvertise)
 	row("HTTP", p.httpURL())
 	row("Records", bucket.Redact(p.bucketURL))
+	row("Disk", p.storageDir)
 	row("Metadata", p.Config.MetadataDir)
 	if open {
 		fmt.Fprintf(&b, "\nTry:\n  virga topic create greetings --brokers %[1]s\n  echo hello | virga topic produce greetings --brokers %[1]s\n"+

@@ -1,0 +1,26 @@
+package gateway
+
+import (
+	"virga/internal/fault"
+	"virga/internal/metapb"
+	"virga/metadata"
+	"virga/objectlog/storage"
+)
+
+// copies returns on how many disks the topic's segments go, in a mode that uses disks.
+func copies(catalog *metadata.Catalog, topic *metapb.Topic) int {
+	return metapb.Disks(catalog.GetDisks()).Copies(topic.GetReplicationFactor())
+}
+
+// checkMode refuses a mode that the topic could not be written in. A topic that
+// exists and keeps its mode passes, so that its other properties can be altered.
+func checkMode(catalog *metadata.Catalog, topic *metapb.Topic) error {
+	mode := catalog.Defaults.Topic(topic.GetOverrides()).Mode
+	if !mode.OnDisks() || copies(catalog, topic) > 0 {
+		return nil
+	}
+	if old := catalog.WithID(topic.TopicID()); old != nil && catalog.Defaults.Topic(old.GetOverrides()).Mode == mode {
+		return nil
+	}
+	return fault.InvalidConfig.Errorf("storage.mode=%s keeps records on disks, and %w", mode, storage.ErrNoStorageNode)
+}

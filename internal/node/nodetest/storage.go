@@ -1,0 +1,38 @@
+package nodetest
+
+import (
+	"math/rand/v2"
+	"os"
+
+	"virga/internal/diskfs"
+	"virga/internal/property"
+)
+
+// ModeVariable names the environment variable that runs a suite in a storage
+// mode other than cloud, by making it the default for new topics.
+const ModeVariable = "VIRGA_TEST_MODE"
+
+// Mode returns the storage mode that the suite runs in.
+func Mode() property.Mode {
+	if mode := os.Getenv(ModeVariable); mode != "" {
+		return property.Mode(mode)
+	}
+	return property.Cloud
+}
+
+// InMode makes a mode the default for new topics, whatever the suite runs in.
+func InMode(mode property.Mode) Option { return Set("default.storage.mode", string(mode)) }
+
+func defaultProperties() map[string]string {
+	if Mode() == property.Cloud {
+		return map[string]string{}
+	}
+	return map[string]string{"default.storage.mode": string(Mode())}
+}
+
+// Volume returns the storage role's directory, as it is until the next Kill or Wipe.
+func (n *Node) Volume() *diskfs.Memory { return n.volume }
+
+// TearWrites makes each later Kill spare some of the volume's unsynced sectors,
+// by a seed. Without it none is spared.
+func (n *Node) TearWrites(seed uint64) { n.machine.luck = rand.New(rand.NewPCG(seed, 0)) }
