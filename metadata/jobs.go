@@ -25,7 +25,7 @@ const (
 func (o *office) newPlanner() *upkeep.Planner {
 	s := o.server
 	return upkeep.New(upkeep.Options{
-		Barrier: o.barrier, View: s.node.View,
+		Barrier: o.barrier, View: s.view,
 		Propose: func(ctx context.Context, c *metapb.Chore) error {
 			_, err := o.decree(ctx, choreCommand(c))
 			return err

@@ -17,9 +17,13 @@ import (
 const (
 	StatusKey       int16 = 10000
 	DecommissionKey int16 = 10001
+
+	DeletedTopicsKey int16 = 10010
+	UndeleteTopicKey int16 = 10011
+	PurgeTopicKey    int16 = 10012
 )
 
-// MaxRequestBytes bounds the body of either request.
+// MaxRequestBytes bounds the body of a request.
 const MaxRequestBytes = 4 << 10
 
 // versioned has the methods that are alike in all the messages.
@@ -38,7 +42,8 @@ func (v *versioned) GetVersion() int16 { return v.version }
 func (*versioned) IsFlexible() bool { return false }
 
 type message interface {
-	*StatusRequest | *StatusResponse | *DecommissionRequest | *DecommissionResponse
+	*StatusRequest | *StatusResponse | *DecommissionRequest | *DecommissionResponse |
+		*DeletedTopicsRequest | *DeletedTopicsResponse | *UndeleteTopicRequest | *UndeleteTopicResponse | *PurgeTopicRequest | *PurgeTopicResponse
 }
 
 func appendBody[M message](dst []byte, m M) []byte {

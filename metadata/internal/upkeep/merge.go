@@ -65,10 +65,12 @@ func (o *offer) merge(in inputs, fresh bool) *metapb.Job {
 // level yields a level's segments, and moves head up to the first.
 func (v *view) level(level uint32, head *uint64) iter.Seq[*metapb.Contents] {
 	return func(yield func(*metapb.Contents) bool) {
-		from := *head
-		*head = v.applied
-		for c := range v.Level(level, from) {
-			if *head = min(*head, c.GetIndex()); !yield(c) {
+		first := true
+		for c := range v.Level(level, *head) {
+			if first {
+				*head, first = c.GetIndex(), false
+			}
+			if !yield(c) {
 				return
 			}
 		}
@@ -122,10 +124,11 @@ func (p *Planner) scrubJob(o *offer) *metapb.Job {
 }
 
 func (p *Planner) deleteJob(o *offer) *metapb.Job {
-	job, from, scanned := &metapb.DeleteJob{}, p.heads.freed, 0
-	p.heads.freed = o.applied
-	for f, deletable := range o.Freed(from, o.now, o.DeleteDelay) {
-		p.heads.freed = min(p.heads.freed, f.GetIndex())
+	job, scanned := &metapb.DeleteJob{}, 0
+	for f, deletable := range o.Freed(p.heads.freed, o.now, o.DeleteDelay) {
+		if scanned == 0 {
+			p.heads.freed = f.GetIndex()
+		}
 		if scanned++; !deletable || len(job.Segments) == state.MaxObjects || scanned > maxQueueScan {
 			break
 		}

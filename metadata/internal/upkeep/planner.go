@@ -23,8 +23,8 @@ import (
 type Options struct {
 	// Barrier returns once all that was committed before the call has applied.
 	Barrier func(context.Context) error
-	// View reads the applied state, and says up to which index that is.
-	View    func(read func(store kv.Reader, applied uint64) error) error
+	// View reads the applied state.
+	View    func(read func(kv.Reader) error) error
 	Propose func(context.Context, *metapb.Chore) error
 
 	// Properties are the cluster properties that hold unless set through the API.
@@ -58,15 +58,14 @@ type view struct {
 	*state.Survey
 	property.Housekeeping
 	defaults property.Defaults
-	applied  uint64
 	now      time.Time
 }
 
 func (p *Planner) view(read func(*view)) error {
-	return p.options.View(func(store kv.Reader, applied uint64) error {
+	return p.options.View(func(store kv.Reader) error {
 		return state.Surveying(store, func(s *state.Survey) {
 			defaults := property.Defaults{Static: p.options.Properties, Dynamic: s.Properties().GetValues()}
-			read(&view{Survey: s, Housekeeping: defaults.Housekeeping(), defaults: defaults, applied: applied, now: time.Now()})
+			read(&view{Survey: s, Housekeeping: defaults.Housekeeping(), defaults: defaults, now: time.Now()})
 		})
 	})
 }

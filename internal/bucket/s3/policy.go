@@ -1,0 +1,53 @@
+package s3
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+
+	"virga/internal/bucket"
+)
+
+// Policy implements [bucket.Governed].
+func (s *store) Policy(ctx context.Context) (policy bucket.Policy, err error) {
+	versioning, err := s.client.GetBucketVersioning(ctx, &s3.GetBucketVersioningInput{Bucket: &s.name})
+	policy.Versioning = err == nil && versioning.Status == types.BucketVersioningStatusEnabled
+
+	lifecycle, rulesErr := s.client.GetBucketLifecycleConfiguration(ctx, &s3.GetBucketLifecycleConfigurationInput{Bucket: &s.name})
+	if rulesErr == nil {
+		for _, rule := range lifecycle.Rules {
+			if rule.Status == types.ExpirationStatusEnabled && takesObjects(rule) {
+				policy.Expiry = append(policy.Expiry, bucket.ExpiryRule{Name: aws.ToString(rule.ID), Prefix: prefixOf(rule)})
+			}
+		}
+	} else if replyOf(rulesErr).status != http.StatusNotFound { // which means that there are none
+		err = cmp.Or(err, rulesErr)
+	}
+	if err != nil {
+		return policy, s.explain(err)
+	}
+	return policy, nil
+}
+
+func takesObjects(rule types.LifecycleRule) bool {
+	expires := rule.Expiration != nil && (rule.Expiration.Date != nil || aws.ToInt32(rule.Expiration.Days) > 0)
+	return expires || slices.ContainsFunc(rule.Transitions, func(t types.Transition) bool {
+		return t.StorageClass == types.TransitionStorageClassGlacier || t.StorageClass == types.TransitionStorageClassDeepArchive
+	})
+}
+
+func prefixOf(rule types.LifecycleRule) string {
+	switch f := rule.Filter; {
+	case f == nil:
+		return aws.ToString(rule.Prefix) //nolint:staticcheck // old rules have it only here
+	case f.And != nil:
+		return aws.ToString(f.And.Prefix)
+	default:
+		return aws.ToString(f.Prefix)
+	}
+}

@@ -1,0 +1,3 @@
+// Package compaction checks, under the build tag system, that other clients can
+// read what compaction writes.
+package compaction
