@@ -31,3 +31,33 @@ func TestRedpandaNames(t *testing.T) {
 		$ cluster config get log.retention.ms
 		7200000`)
 }
+
+func TestUndeleteAndPurge(t *testing.T) {
+	targetAt(t, nodetest.Start(t).Addr).Play(t, `
+		$ topic create orders -p 2 -c redpanda.remote.delete=false
+		~ orders OK
+		$ topic produce orders
+		< "a\n"
+		Produced 1 record.
+		$ topic delete orders
+		~ orders OK
+		$ topic undelete
+		NAME ID PARTITIONS DELETED KEPT-UNTIL
+		orders * 2 * it is purged
+		$ topic create orders
+		~ orders OK
+		$ topic undelete orders
+		! give it another with --as
+		$ topic undelete orders --as old
+		~ orders OK
+		$ topic consume old -o :end
+		a
+		$ topic purge old
+		! no deleted topic "old"
+		$ topic delete old
+		~ old OK
+		$ topic purge old
+		~ old OK
+		$ topic undelete old
+		! no deleted topic "old"`)
+}

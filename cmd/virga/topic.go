@@ -12,7 +12,7 @@ func topicCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "topic", Short: "Manage topics, and write and read their records"}
 	cmd.AddCommand(
 		topicCreateCommand(), topicListCommand(), topicDescribeCommand(), topicAlterConfigCommand(),
-		topicAddPartitionsCommand(), topicTrimPrefixCommand(), topicDeleteCommand(),
+		topicAddPartitionsCommand(), topicTrimPrefixCommand(), topicDeleteCommand(), topicUndeleteCommand(), topicPurgeCommand(),
 		topicProduceCommand(), topicConsumeCommand(), topicCopyCommand(),
 	)
 	return cmd
