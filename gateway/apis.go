@@ -72,6 +72,10 @@ func ownAPIs() []api {
 			key: kmsg.Key(clusterapi.DecommissionKey), maxFrame: clusterapi.MaxRequestBytes, handle: handler(decommission),
 			ownName: "Decommission", own: func() kmsg.Request { return &clusterapi.DecommissionRequest{} },
 		},
+		{
+			key: kmsg.Key(clusterapi.VerifyKey), maxFrame: clusterapi.MaxRequestBytes, reads: true, handle: handler(clusterVerify),
+			ownName: "ClusterVerify", own: func() kmsg.Request { return &clusterapi.VerifyRequest{} },
+		},
 	}
 }
 

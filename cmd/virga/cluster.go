@@ -4,6 +4,6 @@ import "github.com/spf13/cobra"
 
 func clusterCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "cluster", Short: "Inspect and configure the cluster"}
-	cmd.AddCommand(clusterInfoCommand(), clusterConfigCommand(), clusterStatusCommand(), clusterDecommissionCommand())
+	cmd.AddCommand(clusterInfoCommand(), clusterConfigCommand(), clusterStatusCommand(), clusterDecommissionCommand(), clusterVerifyCommand())
 	return cmd
 }

@@ -56,9 +56,12 @@ Flags win, then variables.`,
 	return cmd
 }
 
+func bucketDrivers() map[string]bucket.Driver {
+	return map[string]bucket.Driver{"s3": s3.Open, "gs": cloud.OpenGCS, "azblob": cloud.OpenAzure}
+}
+
 func serve(ctx context.Context, flags *startup.Flags, logger *slog.Logger, stdout io.Writer) error {
-	drivers := map[string]bucket.Driver{"s3": s3.Open, "gs": cloud.OpenGCS, "azblob": cloud.OpenAzure}
-	process, err := startup.Prepare(ctx, flags, drivers, logger)
+	process, err := startup.Prepare(ctx, flags, bucketDrivers(), logger)
 	if err != nil {
 		return err
 	}

@@ -17,6 +17,7 @@ import (
 const (
 	StatusKey       int16 = 10000
 	DecommissionKey int16 = 10001
+	VerifyKey       int16 = 10002
 
 	DeletedTopicsKey int16 = 10010
 	UndeleteTopicKey int16 = 10011
@@ -42,7 +43,7 @@ func (v *versioned) GetVersion() int16 { return v.version }
 func (*versioned) IsFlexible() bool { return false }
 
 type message interface {
-	*StatusRequest | *StatusResponse | *DecommissionRequest | *DecommissionResponse |
+	*StatusRequest | *StatusResponse | *DecommissionRequest | *DecommissionResponse | *VerifyRequest | *VerifyResponse |
 		*DeletedTopicsRequest | *DeletedTopicsResponse | *UndeleteTopicRequest | *UndeleteTopicResponse | *PurgeTopicRequest | *PurgeTopicResponse
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"path"
 )
 
 // SegmentPrefix starts the bucket key of every segment.
@@ -51,11 +52,16 @@ func (s Segment) Key() string {
 	return fmt.Sprintf("%s%02x/%s", SegmentPrefix, byte(crc32.ChecksumIEEE(s.Append(nil))), s)
 }
 
+// ParseSegment is the inverse of [Segment.String]. It refuses every other spelling.
+func ParseSegment(text string) (s Segment, ok bool) {
+	_, err := fmt.Sscanf(text, "g%d-e%d-l%d-s%d", &s.Generation, &s.Epoch, &s.Lease, &s.Serial)
+	return s, err == nil && s.String() == text
+}
+
 // ParseSegmentKey is the inverse of [Segment.Key]. It refuses every other key.
 func ParseSegmentKey(key string) (s Segment, ok bool) {
-	var spread byte
-	_, err := fmt.Sscanf(key, SegmentPrefix+"%02x/g%d-e%d-l%d-s%d", &spread, &s.Generation, &s.Epoch, &s.Lease, &s.Serial)
-	return s, err == nil && s.Key() == key
+	s, ok = ParseSegment(path.Base(key))
+	return s, ok && s.Key() == key
 }
 
 // Disk identifies a storage node's disk. An empty one draws a random id.

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"virga/cmd/virga/internal/client"
+	"virga/cmd/virga/internal/display"
+	"virga/internal/clusterapi"
+)
+
+func clusterVerifyCommand() *cobra.Command {
+	var request clusterapi.VerifyRequest
+	cmd := &cobra.Command{
+		Use:   "verify",
+		Short: "Check Virga's index against its bucket",
+		Long: `Check Virga's index against its bucket, while the cluster runs. Nothing is changed.
+
+Every offset of every partition must lie in a segment that is in the bucket, and
+whose footer agrees with the index. The command lists those that do not, and fails.
+
+It also counts the bucket's segments. Freed ones wait to be deleted. Unknown ones
+are about to be committed, or are orphans that housekeeping will sweep.`,
+		Example: "  virga cluster verify\n  virga cluster verify --read",
+		Args:    cobra.NoArgs,
+	}
+	cmd.Flags().BoolVar(&request.Read, "read", false, "also read every record's block and check its checksum")
+	return clientCommand(cmd, nil, func(ctx context.Context, in *invocation) error {
+		report := verification{clusterapi.Findings{Problems: []clusterapi.Problem{}}}
+		for next := new(clusterapi.VerifyPlace); next != nil; {
+			request.From = *next
+			var part clusterapi.VerifyResponse
+			if err := in.options.AskVirga(ctx, &request, &part); err != nil {
+				return err
+			}
+			if err := client.Refusal(kerr.ErrorForCode(part.ErrorCode), part.ErrorMessage); err != nil {
+				return err
+			}
+			report.Add(part.Findings)
+			if next = part.Next; next != nil && next.Topic != request.From.Topic {
+				in.hint("checking " + display.Text(next.Topic))
+			}
+		}
+		var failure error
+		if n := len(report.Problems); n > 0 {
+			failure = fmt.Errorf("found %s of offsets that cannot be read", display.Count(n, "run"))
+		}
+		return errors.Join(failure, in.print(&report))
+	})
+}
+
+type verification struct{ clusterapi.Findings }
+
+func (v *verification) Lay(page *display.Page) {
+	page.Row("PARTITIONS", display.Int(v.Partitions))
+	page.Row("EXTENTS", display.Int(v.Extents))
+	page.Row("PROBLEMS", display.Int(len(v.Problems)))
+	page.Table("SEGMENTS", "COUNT", "BYTES")
+	page.Row("used", display.Int(v.InUse.Count), display.Int(v.InUse.Bytes))
+	page.Row("freed", display.Int(v.Freed.Count), display.Int(v.Freed.Bytes))
+	page.Row("unknown", display.Int(v.Unknown.Count), display.Int(v.Unknown.Bytes))
+	if len(v.Problems) > 0 {
+		page.Table("TOPIC", "PARTITION", "FIRST", "LAST", "OBJECT", "PROBLEM")
+	}
+	for _, p := range v.Problems {
+		page.Row(p.Topic, display.Int(p.Partition), display.Int(p.From), display.Int(p.To-1), p.Object, p.Reason)
+	}
+}

@@ -1,0 +1,112 @@
+package objectlog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"slices"
+
+	"virga/internal/bucket"
+	"virga/internal/fault"
+	"virga/internal/ids"
+	"virga/internal/metapb"
+	"virga/objectlog/internal/segment"
+)
+
+const (
+	// footerGuess is enough of a segment's tail to hold most footers.
+	footerGuess = 32 << 10
+	// maxKnownBlocks bounds the footers that a check keeps, by their entries.
+	maxKnownBlocks = 100_000
+)
+
+// footing is a segment's footer, or the damage that keeps it from being read.
+type footing struct {
+	segment.Footer
+	damage error
+}
+
+// check returns an error of kind fault.Damaged if the extent cannot be served. It
+// goes to the bucket, since a cache may have outlasted an object.
+func (v *verifier) check(ctx context.Context, p ids.Partition, e *metapb.Extent, row *metapb.Segment) error {
+	if e.GetMarker() != nil {
+		return nil
+	}
+	if row == nil || row.GetFreed() != 0 {
+		return fault.Damaged.New("the index does not keep the segment from being deleted")
+	}
+	id := metapb.SegmentID(e.GetSegment())
+	footer, err := v.footer(ctx, id, e.GetSegmentBytes())
+	if err != nil {
+		return err
+	}
+	if footer.ID != id || footer.Cluster != v.log.options.Cluster {
+		return fault.Damaged.Errorf("the object holds segment %s of cluster %s", footer.ID, footer.Cluster)
+	}
+	for _, span := range e.GetSpans() {
+		block := span.GetBlock()
+		if block == nil {
+			continue
+		}
+		i, found := slices.BinarySearchFunc(footer.Entries, block.GetPosition(), func(e segment.Entry, at int64) int { return cmp.Compare(int64(e.Position), at) })
+		if !found || !describes(footer.Entries[i], p, span) {
+			return fault.Damaged.Errorf("the index and the segment's footer differ on the block at position %d", block.GetPosition())
+		}
+		if !v.read {
+			continue
+		}
+		stored, err := v.get(ctx, id, block.GetPosition(), int64(block.GetLength()))
+		if err == nil {
+			_, err = segment.DecodeBlock(stored, block.GetChecksum())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func describes(e segment.Entry, p ids.Partition, span *metapb.Span) bool {
+	return e.Partition == p && e.Length == span.GetBlock().GetLength() && e.Checksum == span.GetBlock().GetChecksum() &&
+		int64(span.GetSkip())+int64(span.GetBytes()) <= int64(e.RawLength)
+}
+
+func (v *verifier) footer(ctx context.Context, id ids.Segment, size int64) (segment.Footer, error) {
+	f, known := v.footers[id]
+	if known {
+		return f.Footer, f.damage
+	}
+	from := ids.Position(max(0, size-footerGuess))
+	tail, err := v.get(ctx, id, int64(from), size-int64(from))
+	start := from
+	if err == nil {
+		start, err = segment.LocateFooter(tail, size)
+	}
+	if err == nil && start < from {
+		tail, err = v.get(ctx, id, int64(start), size-int64(start))
+	}
+	if err == nil {
+		f.Footer, err = segment.DecodeFooter(tail, size)
+	}
+	if v.blocks += 1 + len(f.Entries); v.blocks > maxKnownBlocks {
+		clear(v.footers)
+		v.blocks = len(f.Entries)
+	}
+	f.damage = err
+	v.footers[id] = f
+	return f.Footer, err
+}
+
+func (v *verifier) get(ctx context.Context, id ids.Segment, position, length int64) ([]byte, error) {
+	data, err := v.log.options.Bucket.Get(ctx, id.Key(), position, length)
+	switch {
+	case errors.Is(err, bucket.ErrNotFound):
+		return nil, fault.Damaged.New("the object is missing")
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return nil, fault.Damaged.New("the object is cut short")
+	case err != nil:
+		return nil, fault.Unavailable.Errorf("cannot read from the bucket: %w", err)
+	}
+	return data, nil
+}
