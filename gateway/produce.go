@@ -109,7 +109,7 @@ func (p *produce) route(catalog *metadata.Catalog, lookupErr error) objectlog.Re
 			replies[j].Default()
 			replies[j].Partition = part.Partition
 			err := topicErr
-			if err == nil && (part.Partition < 0 || part.Partition >= target.partitions) {
+			if err == nil && (part.Partition < 0 || part.Partition >= target.TopicPartitions) {
 				err = kerr.UnknownTopicOrPartition
 			}
 			if acks := p.request.Acks; err == nil && (acks < -1 || acks > 1) {
@@ -119,7 +119,7 @@ func (p *produce) route(catalog *metadata.Catalog, lookupErr error) objectlog.Re
 				p.refuse(&replies[j], err)
 				continue
 			}
-			w := target.Write
+			w := target
 			w.Partition.Index, w.Records = part.Partition, part.Records
 			write.Writes = append(write.Writes, w)
 			p.awaited = append(p.awaited, awaitedWrite{topic: ref, reply: &replies[j]})
@@ -128,27 +128,22 @@ func (p *produce) route(catalog *metadata.Catalog, lookupErr error) objectlog.Re
 	return write
 }
 
-// produceTarget is what a topic's writes have in common.
-type produceTarget struct {
-	objectlog.Write
-	partitions int32
-}
-
-func (p *produce) target(catalog *metadata.Catalog, ref topicRef, requestErr error) (produceTarget, error) {
+// target returns what a topic's writes have in common.
+func (p *produce) target(catalog *metadata.Catalog, ref topicRef, requestErr error) (objectlog.Write, error) {
 	if requestErr != nil {
-		return produceTarget{}, requestErr
+		return objectlog.Write{}, requestErr
 	}
 	topic, err := ref.in(catalog)
 	if err != nil {
-		return produceTarget{}, err
+		return objectlog.Write{}, err
 	}
 	if isInternal(topic) {
-		return produceTarget{}, errInternalTopic
+		return objectlog.Write{}, errInternalTopic
 	}
-	return produceTarget{partitions: topic.GetPartitions(), Write: objectlog.Write{
+	return objectlog.Write{
 		Partition: ids.Partition{Topic: topic.TopicID()}, TopicName: topic.GetName(), Topic: new(catalog.Defaults.Topic(topic.GetOverrides())),
-		Copies: copies(catalog, topic),
-	}}, nil
+		Copies: copies(catalog, topic), TopicPartitions: topic.GetPartitions(),
+	}, nil
 }
 
 func (p *produce) checkTransaction() error {

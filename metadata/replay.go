@@ -72,6 +72,8 @@ func (r *Replay) EnsureTopic(ctx context.Context, id ids.Topic, name string, par
 	}
 	create := func(name string) error {
 		topic = &metapb.Topic{Id: id[:], Name: name, Partitions: partitions, ReplicationFactor: 1}
+		// Its own properties are lost, and the cluster's might remove what it was to keep.
+		topic.Overrides = map[string]string{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 		_, err := a.decree(ctx, &metapb.Command{Body: &metapb.Command_CreateTopic{CreateTopic: &metapb.CreateTopic{Topic: topic}}})
 		return err
 	}
@@ -82,7 +84,7 @@ func (r *Replay) EnsureTopic(ctx context.Context, id ids.Topic, name string, par
 	}
 	if err == nil {
 		r.topics++
-		a.server.options.Logger.Warn("made a topic again that was too new for the archive; check its partitions and properties", "topic", topic.GetName(), "partitions", partitions)
+		a.server.options.Logger.Warn("made a topic again that was too new for the archive; it keeps all records until you set its properties", "topic", topic.GetName(), "partitions", partitions)
 	}
 	return err
 }

@@ -66,6 +66,7 @@ func (f *flight) encode(header segment.Header) []byte {
 	w := segment.NewWriter(header, segment.SizeHint(batchBytes, len(f.entries), partitions, nameBytes))
 	f.placements = make([]segment.Placement, len(f.entries))
 	for i, e := range f.entries {
+		w.CountPartitions(e.partition.Topic, e.topicPartitions)
 		f.placements[i] = w.Add(e.partition, e.topicName, e.batch)
 	}
 	data, blocks := w.Finish()

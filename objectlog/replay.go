@@ -139,7 +139,7 @@ func (r *replayer) read(ctx context.Context, id ids.Segment) error {
 			r.topics[e.Partition.Topic], r.order = &metapb.Topic{Name: e.TopicName}, append(r.order, e.Partition.Topic)
 		}
 		topic := r.topics[e.Partition.Topic]
-		topic.Partitions = max(topic.GetPartitions(), e.Partition.Index+1)
+		topic.Partitions = max(topic.GetPartitions(), e.TopicPartitions, e.Partition.Index+1)
 	}
 	return nil
 }
@@ -171,6 +171,7 @@ func (r *replayer) rewrite(ctx context.Context, batches []*replan.Batch) ([]*rep
 			return nil, err
 		}
 		p := b.Block.Partition
+		w.CountPartitions(p.Topic, r.topics[p.Topic].GetPartitions())
 		w.Add(p, r.topics[p.Topic].GetName(), batch.Batch(stored[b.Skip:][:b.Bytes]))
 	}
 	data, _ := w.Finish()

@@ -51,6 +51,8 @@ type Write struct {
 	Topic     *property.Topic
 	// Copies is on how many disks the batch goes, if the topic's mode uses disks.
 	Copies int
+	// TopicPartitions is how many partitions the topic has.
+	TopicPartitions int32
 	// Records must not change until the receipt is done. Append may correct them.
 	Records []byte
 }
@@ -109,6 +111,8 @@ type entry struct {
 	to        destination
 	caching   storage.Caching
 
+	topicPartitions int32
+
 	grant   *budget.Grant
 	receipt *Receipt
 	slot    int
@@ -145,7 +149,7 @@ func (s *Stream) Append(ctx context.Context, request Request) *Receipt {
 		r.pending.Add(1)
 		entries = append(entries, &entry{
 			stream: s, partition: w.Partition, topicName: w.TopicName, batch: b, expiry: request.ProducerExpiry,
-			grant: grant, receipt: r, slot: i, txn: request.Transaction,
+			grant: grant, receipt: r, slot: i, txn: request.Transaction, topicPartitions: w.TopicPartitions,
 			to: destinationOf(w, b.Transactional()), caching: storage.Caching{Interval: w.Topic.FlushInterval, Bytes: w.Topic.FlushBytes},
 		})
 	}

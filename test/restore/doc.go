@@ -1,3 +1,2 @@
-// Package restore tests the archive and --restore: on whole nodes under fake
-// time, and with the build tag system on real processes and MinIO.
+// Package restore tests the archive and --restore on whole nodes under fake time.
 package restore

@@ -90,6 +90,36 @@ func TestWhatCameAfterTheArchiveIsReplayed(t *testing.T) {
 	})
 }
 
+// Keys go to partitions by their count, so it matters also where none was written to.
+func TestATopicTooNewForTheArchiveKeepsItsPartitionsAndRecords(t *testing.T) {
+	onSite(t, func(s *site) {
+		n := s.start("a")
+		c := n.Dial()
+		s.write(c, "grown", "0")
+		time.Sleep(2 * time.Second)
+		s.frozen.Store(true)
+		nodetest.Do[*kmsg.CreatePartitionsResponse](c, &kmsg.CreatePartitionsRequest{Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: "grown", Count: 5}}})
+		nodetest.Do[*kmsg.CreateTopicsResponse](c, &kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{{Topic: "new", NumPartitions: 12, ReplicationFactor: 1}}})
+		s.write(c, "grown", "1")
+		s.write(c, "new", "x")
+		n.Crash()
+		s.frozen.Store(false)
+
+		n = s.start("a", restore, nodetest.Set("log.retention.ms", "1000"))
+		for topic, want := range map[string]int{"grown": 5, "new": 12} {
+			if got := len(n.Dial().Topic(topic).Partitions); got != want {
+				s.Errorf("%s has %d partitions, want %d", topic, got, want)
+			}
+		}
+		time.Sleep(time.Minute)
+		s.holds(n, "new", "x")
+		if start := n.Dial().ListOffset("grown", 0, -2).Offset; start != 2 {
+			s.Errorf("the topic with the cluster's retention starts at %d", start)
+		}
+		s.logged("loading the archive", "looking for segments", "made a topic again")
+	})
+}
+
 func TestOldEpochsEndWhereTheArchiveDid(t *testing.T) {
 	onSite(t, func(s *site) {
 		n := s.start("a")

@@ -12,6 +12,7 @@ import (
 //	header         64
 //	topic count    4
 //	  id           16
+//	  partitions   4   how many the topic had; zero in a merged segment
 //	  name length  2
 //	  name
 //	block count    4
@@ -33,7 +34,7 @@ const (
 	TrailerBytes = 12
 
 	emptyFooterBytes = HeaderBytes + 4 + 4
-	topicBytes       = 16 + 2
+	topicBytes       = 16 + 4 + 2
 	freshEntryBytes  = 20
 	mergedEntryBytes = freshEntryBytes + 16
 )
@@ -48,8 +49,10 @@ type Footer struct {
 // Entry is what the footer says of one block.
 type Entry struct {
 	Block
-	// TopicName lets a restore make a topic again that its archive never saw.
-	TopicName string
+	// TopicName and TopicPartitions let a restore make a topic again that its
+	// archive never saw. A merged segment has no need of the count, and has zero.
+	TopicName       string
+	TopicPartitions int32
 	// BaseOffset and LastOffset are those of the block's first and last batch.
 	// In a fresh segment both are zero.
 	BaseOffset, LastOffset ids.Offset
@@ -68,6 +71,7 @@ func (f *Footer) append(b []byte) []byte {
 		if _, listed := places[e.Partition.Topic]; !listed {
 			places[e.Partition.Topic] = uint32(len(places))
 			b = append(b, e.Partition.Topic[:]...)
+			b = binary.BigEndian.AppendUint32(b, uint32(e.TopicPartitions))
 			b = binary.BigEndian.AppendUint16(b, uint16(len(e.TopicName)))
 			b = append(b, e.TopicName...)
 		}
@@ -136,13 +140,14 @@ func DecodeFooter(tail []byte, size int64) (Footer, error) {
 // decodeEntries checks that the blocks exactly fill the space up to end.
 func decodeEntries(f *fields, kind Kind, end ids.Position) (entries []Entry, ok bool) {
 	type topic struct {
-		id   ids.Topic
-		name string
+		id         ids.Topic
+		partitions int32
+		name       string
 	}
 	var topics []topic
 	for n := f.uint32(); n > 0 && !f.overran; n-- {
-		id := ids.Topic(f.bytes(len(ids.Topic{})))
-		topics = append(topics, topic{id, string(f.bytes(int(f.uint16())))})
+		id, partitions := ids.Topic(f.bytes(len(ids.Topic{}))), int32(f.uint32())
+		topics = append(topics, topic{id, partitions, string(f.bytes(int(f.uint16())))})
 	}
 
 	position := ids.Position(HeaderBytes)
@@ -151,7 +156,7 @@ func decodeEntries(f *fields, kind Kind, end ids.Position) (entries []Entry, ok 
 		if int64(place) >= int64(len(topics)) {
 			return nil, false
 		}
-		e := Entry{TopicName: topics[place].name, Block: Block{
+		e := Entry{TopicName: topics[place].name, TopicPartitions: topics[place].partitions, Block: Block{
 			Partition: ids.Partition{Topic: topics[place].id, Index: int32(f.uint32())},
 			Position:  position,
 			Length:    int32(f.uint32()),

@@ -49,8 +49,19 @@ func goldenBlocks(kind segment.Kind) []goldenBlock {
 	}
 }
 
+func goldenPartitions(kind segment.Kind) map[ids.Topic]int32 {
+	if kind == segment.Merged {
+		return nil
+	}
+	return map[ids.Topic]int32{orders: 12, clicks: 300}
+}
+
 func writeGolden(kind segment.Kind) ([]byte, []segment.Block) {
 	w := segment.NewWriter(header(kind), 0)
+	for topic, n := range goldenPartitions(kind) {
+		w.CountPartitions(topic, n)
+		w.CountPartitions(topic, 1) // from a request that saw an older catalog
+	}
 	for _, block := range goldenBlocks(kind) {
 		for _, b := range block.batches {
 			w.Add(block.partition, names[block.partition.Topic], b)
@@ -73,6 +84,7 @@ func TestGoldenFilesAreRead(t *testing.T) {
 			expect(t, raw, slices.Concat(batches...))
 			expect(t, e.Partition, want[i].partition)
 			expect(t, e.TopicName, names[e.Partition.Topic])
+			expect(t, e.TopicPartitions, goldenPartitions(kind)[e.Partition.Topic])
 			expect(t, e.Length < e.RawLength, kind == segment.Merged && i == len(want)-1)
 			if kind == segment.Merged {
 				expect(t, e.BaseOffset, batches[0].BaseOffset())

@@ -21,6 +21,8 @@ type Placement struct {
 type Writer struct {
 	data   []byte
 	footer Footer
+	// partitions has the highest count that each topic was said to have.
+	partitions map[ids.Topic]int32
 	// open is set while the last entry's block can take more batches.
 	open bool
 	// plainBytes counts that block's batches that their producer did not compress.
@@ -42,7 +44,12 @@ func SizeHint(batchBytes, batches, partitions, nameBytes int) int {
 
 // NewWriter starts a segment in a buffer of sizeHint bytes, which grows if it must.
 func NewWriter(h Header, sizeHint int) *Writer {
-	return &Writer{data: h.append(make([]byte, 0, sizeHint)), footer: Footer{Header: h}}
+	return &Writer{data: h.append(make([]byte, 0, sizeHint)), footer: Footer{Header: h}, partitions: map[ids.Topic]int32{}}
+}
+
+// CountPartitions records that a topic has at least n partitions.
+func (w *Writer) CountPartitions(topic ids.Topic, n int32) {
+	w.partitions[topic] = max(w.partitions[topic], n)
 }
 
 // Add copies a batch into the segment. The caller groups batches by partition,
@@ -114,7 +121,8 @@ func (w *Writer) Finish() (data []byte, blocks []Block) {
 	w.EndBlock()
 	blocks = make([]Block, len(w.footer.Entries))
 	for i := range blocks {
-		blocks[i] = w.footer.Entries[i].Block
+		e := &w.footer.Entries[i]
+		blocks[i], e.TopicPartitions = e.Block, w.partitions[e.Partition.Topic]
 	}
 	return w.footer.append(w.data), blocks
 }
