@@ -1,13 +1,10 @@
 package housekeeping_test
 
 import (
-	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -19,10 +16,7 @@ import (
 	"virga/internal/bucket"
 	"virga/internal/bucket/buckettest"
 	"virga/internal/ids"
-	"virga/internal/metapb"
-	"virga/internal/node"
 	"virga/internal/node/nodetest"
-	"virga/metadata"
 )
 
 var histories = flag.Uint64("histories", 3, "how many seeded histories to run")
@@ -91,7 +85,7 @@ type saboteur struct {
 	doomed bool
 }
 
-func (s *saboteur) fault() (f buckettest.Fault) {
+func (s *saboteur) fault(step) (f buckettest.Fault) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch n := s.random.IntN(40); {
@@ -112,36 +106,6 @@ func (s *saboteur) fault() (f buckettest.Fault) {
 	return f
 }
 
-func (s *saboteur) attach(c *node.Config) {
-	c.Bucket = buckettest.NewFaulty(c.Bucket, func(call buckettest.Call) buckettest.Fault {
-		if !strings.HasPrefix(call.Key, ids.SegmentPrefix) {
-			return buckettest.Fault{}
-		}
-		return s.fault()
-	})
-	c.Intercept = func(link metadata.Link) metadata.Link {
-		return func(ctx context.Context, request *metapb.Request) (*metapb.Reply, error) {
-			chore := slices.ContainsFunc(request.GetPropose().GetCommands(), func(c *metapb.Command) bool { return c.GetChore() != nil })
-			if job := request.GetJob(); !chore && (job == nil || job.GetTake() != nil) {
-				return link(ctx, request)
-			}
-			f := s.fault()
-			if time.Sleep(min(f.Delay, time.Second)); f.Before != nil {
-				return nil, f.Before
-			}
-			var reply *metapb.Reply
-			var err error
-			if !f.Hang {
-				reply, err = link(ctx, request)
-			}
-			if f.Hang || f.HangAfter {
-				<-ctx.Done()
-			}
-			return reply, errors.Join(err, f.After, ctx.Err())
-		}
-	}
-}
-
 func (s *saboteur) takeDoom() (doomed bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -158,17 +122,36 @@ func newHistory(t *testing.T, seed uint64) *history {
 	for _, p := range []at{{"plain", 0}, {"plain", 1}, {"keyed", 0}, {"keyed", 1}} {
 		h.models = append(h.models, &model{at: p, compacted: p.topic == "keyed", open: map[*transactor][]batchtest.Record{}})
 	}
-	for _, name := range []string{"left", "right"} {
-		got := do[*kmsg.InitProducerIDResponse](h.rig, &kmsg.InitProducerIDRequest{TransactionalID: &name, TransactionTimeoutMillis: 600_000})
-		h.ok(got.ErrorCode)
-		h.transactors = append(h.transactors, &transactor{name: name, id: got.ProducerID, epoch: got.ProducerEpoch, sequences: map[at]ids.Sequence{}})
-	}
+	h.transactors = []*transactor{h.newTransactor("left"), h.newTransactor("right")}
 	return h
+}
+
+func (r *rig) newTransactor(name string) *transactor {
+	got := do[*kmsg.InitProducerIDResponse](r, &kmsg.InitProducerIDRequest{TransactionalID: &name, TransactionTimeoutMillis: 600_000})
+	r.ok(got.ErrorCode)
+	return &transactor{name: name, id: got.ProducerID, epoch: got.ProducerEpoch, sequences: map[at]ids.Sequence{}}
+}
+
+func TestCompactionLeavesTheStableOffsetReachable(t *testing.T) {
+	alone(t, func(r *rig) {
+		m := &model{at: at{"t", 0}, open: map[*transactor][]batchtest.Record{}}
+		h := &history{rig: r, models: []*model{m}}
+		r.create("t", 1, "delete.retention.ms=0")
+		r.write(m.at, "a=1")
+		r.write(m.at, "b")
+		h.writeIn(r.newTransactor("open"), m)
+		time.Sleep(merged)
+		r.alter("t", "cleanup.policy", "compact")
+		time.Sleep(merged)
+		if got, _ := h.readCommitted(m); spell(got...) != "0:a=1" {
+			r.Errorf("read %q", spell(got...))
+		}
+	})
 }
 
 func (h *history) run() {
 	s := &saboteur{random: rand.New(rand.NewPCG(h.random.Uint64(), 0))}
-	victim := h.cluster.AddGateway(s.attach)
+	victim := h.cluster.AddGateway(spoiling(s.fault))
 	for range 300 {
 		m, t := h.models[h.random.IntN(len(h.models))], h.transactors[h.random.IntN(len(h.transactors))]
 		switch n := h.random.IntN(100); {

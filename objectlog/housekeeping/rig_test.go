@@ -57,12 +57,14 @@ type rig struct {
 // alone runs a test under fake time, against a node with every role.
 func alone(t *testing.T, test func(*rig), options ...nodetest.Option) {
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		r := &rig{T: t, random: rand.New(rand.NewPCG(1, 1))}
-		faulty := func(c *node.Config) { c.Bucket = buckettest.NewFaulty(c.Bucket, r.fault) }
-		r.Node = nodetest.StartOn(t, simnet.New().Host("node"), "node:9092", append([]nodetest.Option{paced, faulty}, options...)...)
-		test(r)
-	})
+	synctest.Test(t, func(t *testing.T) { test(newRig(t, options...)) })
+}
+
+func newRig(t *testing.T, options ...nodetest.Option) *rig {
+	r := &rig{T: t, random: rand.New(rand.NewPCG(1, 1))}
+	faulty := func(c *node.Config) { c.Bucket = buckettest.NewFaulty(c.Bucket, r.fault) }
+	r.Node = nodetest.StartOn(t, simnet.New().Host("node"), "node:9092", append([]nodetest.Option{paced, faulty}, options...)...)
+	return r
 }
 
 func (r *rig) fault(c buckettest.Call) buckettest.Fault {
