@@ -40,6 +40,9 @@ type archivist struct {
 	trusted chan struct{}
 	// closing brings the request to write a last link, and what to close then.
 	closing chan chan struct{}
+	// leaving ends when a member of a cluster begins to stop.
+	leaving context.Context
+	leave   context.CancelFunc
 	// checking is held by the one caller of vouch that asks the bucket.
 	checking chan struct{}
 	pruning  sync.WaitGroup
@@ -60,8 +63,9 @@ type archivist struct {
 }
 
 func newArchivist(s *Server, term uint64) *archivist {
+	leaving, leave := context.WithCancel(context.Background())
 	return &archivist{
-		server: s, term: term, writer: rand.Uint64(), lost: true,
+		server: s, term: term, writer: rand.Uint64(), lost: true, leaving: leaving, leave: leave,
 		trusted: make(chan struct{}), closing: make(chan chan struct{}), checking: make(chan struct{}, 1),
 	}
 }
@@ -77,6 +81,9 @@ func (a *archivist) run(ctx context.Context) error {
 	}
 	a.server.proven.Store(true)
 	close(a.trusted)
+	// The last tenure may have ended with a snapshot, and had no time for this.
+	head := a.head
+	a.pruning.Go(func() { a.prune(ctx, head) })
 	for pause := time.After(0); ctx.Err() == nil; {
 		wake := a.server.changed
 		if pause != nil {
@@ -232,23 +239,29 @@ func copyKeys(ctx context.Context, w *archive.Writer, r kv.Reader, keys []string
 	return nil
 }
 
+// record is left to the next leader once this one is leaving. The others may be
+// stopping too, and the last link must not wait for a quorum.
 func (a *archivist) record(ctx context.Context) error {
-	if a.recorded == a.head.Number {
+	if a.recorded == a.head.Number || a.leaving.Err() != nil {
 		return nil
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(a.leaving, cancel)()
 	record := &metapb.RecordLink{Number: a.head.Number, Writer: a.head.Writer, Index: a.head.Index}
-	if _, err := a.step(ctx, &metapb.ArchiveStep{Body: &metapb.ArchiveStep_Record{Record: record}}); err != nil {
+	if _, err := a.step(ctx, &metapb.ArchiveStep{Body: &metapb.ArchiveStep_Record{Record: record}}); err == nil {
+		a.recorded = a.head.Number
+	} else if a.leaving.Err() == nil {
 		return err
 	}
-	a.recorded = a.head.Number
 	return nil
 }
 
 // prune need not succeed: the next snapshot tries again.
-func (a *archivist) prune(ctx context.Context, snapshot archive.Link) {
+func (a *archivist) prune(ctx context.Context, head archive.Link) {
 	ctx, cancel := context.WithTimeout(ctx, archive.KeepFor)
 	defer cancel()
-	if err := archive.Prune(ctx, a.server.options.Bucket, snapshot); err != nil && !errors.Is(ctx.Err(), context.Canceled) {
+	if err := archive.Prune(ctx, a.server.options.Bucket, head); err != nil && !errors.Is(ctx.Err(), context.Canceled) {
 		a.server.options.Logger.Warn("cannot prune the archive", "error", err)
 	}
 }

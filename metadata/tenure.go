@@ -94,6 +94,7 @@ func (s *Server) FinishArchive(ctx context.Context) error {
 		t.resign()
 		<-t.vacated
 	} else {
+		t.archivist.leave()
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, handOverTimeout)
 		defer cancel()

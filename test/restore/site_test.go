@@ -56,7 +56,7 @@ func (s *site) node(name string, options ...nodetest.Option) *nodetest.Node {
 	logged := func(c *node.Config) {
 		c.Logger = slog.New(slog.NewTextHandler(io.MultiWriter(s.Output(), &s.log), nil)).With("node", name)
 	}
-	options = slices.Concat([]nodetest.Option{nodetest.Set("log.retention.ms", "-1")}, options, []nodetest.Option{freezable(&s.frozen), logged})
+	options = append([]nodetest.Option{nodetest.Set("log.retention.ms", "-1"), freezable(&s.frozen), logged}, options...)
 	n := nodetest.New(s, s.network.Host(name), name+":9092", options...)
 	n.Bucket = s.bucket
 	return n
