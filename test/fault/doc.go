@@ -8,7 +8,7 @@
 // failed with -count.
 //
 //	VIRGA_FAULT_SEED     run this seed alone
-//	VIRGA_FAULT_TIME     how long the faults go on, such as 10m
+//	VIRGA_FAULT_TIME     how long the faults go on, such as 10m; 0s for each fault once
 //
 // To add a workload, write a function that starts its clients, and list it in
 // workloads.

@@ -84,7 +84,8 @@ type mishap struct {
 type round struct {
 	*trial
 	dice
-	leader int
+	leader  int
+	touring bool
 }
 
 // commonFaults are those that both drivers can inflict.
@@ -107,12 +108,20 @@ var commonFaults = []mishap{
 	{theBucket, func(r round) { r.upset(lying) }},
 }
 
+// tour, as the length of a trial, asks for each fault once, as many at a time as
+// may overlap, and every pause and partition past the lease.
+const tour time.Duration = 0
+
 // torment inflicts rounds of overlapping faults. It deals them like cards, so
 // that even a short trial has most kinds.
 func (tr *trial) torment(faults []mishap, length time.Duration) {
 	d := newDice(tr.seed, "faults")
 	var deck []mishap
-	for number, end := 0, time.Now().Add(length); time.Now().Before(end) && !tr.Failed(); number++ {
+	touring, end := length == tour, time.Now().Add(length)
+	for number := 0; !tr.Failed(); number++ {
+		if touring && number > 0 && len(deck) == 0 || !touring && time.Now().After(end) {
+			return
+		}
 		if len(deck) == 0 {
 			for _, i := range d.Perm(len(faults)) {
 				deck = append(deck, faults[i])
@@ -123,12 +132,15 @@ func (tr *trial) torment(faults []mishap, length time.Duration) {
 		var inflicting sync.WaitGroup
 		var taken subject
 		room := 1 + d.IntN(4)
+		if touring {
+			room = len(deck)
+		}
 		deck = slices.DeleteFunc(deck, func(f mishap) bool {
 			if f.subject&taken != 0 || room == 0 {
 				return false
 			}
 			taken, room = taken|f.subject, room-1
-			r := round{trial: tr, dice: newDice(tr.seed, fmt.Sprint(number, f.subject)), leader: leader}
+			r := round{trial: tr, dice: newDice(tr.seed, fmt.Sprint(number, f.subject)), leader: leader, touring: touring}
 			inflicting.Go(func() {
 				time.Sleep(r.between(0, 3*time.Second))
 				f.inflict(r)
@@ -206,9 +218,12 @@ func (r round) gateways() []int {
 
 // hold lasts past a lease more often than not, and otherwise perhaps no time at all.
 func (r round) hold() {
-	if r.IntN(3) == 0 {
+	switch {
+	case r.touring:
+		time.Sleep(pastLease)
+	case r.IntN(3) == 0:
 		time.Sleep(r.between(0, 3*time.Second))
-	} else {
+	default:
 		time.Sleep(r.between(pastLease, 2*pastLease))
 	}
 }
@@ -272,7 +287,7 @@ func (r round) upset(t trouble) {
 	share := pick(r.dice, []float64{0.3, 0.8, 1})
 	r.note("the bucket %s, %.0f%% of the time", t, 100*share)
 	r.cluster.upset(t, share)
-	if r.hold(); r.IntN(3) == 0 {
+	if r.hold(); !r.touring && r.IntN(3) == 0 {
 		r.hold() // perhaps until uploads are given up
 	}
 	r.note("the bucket is well")

@@ -20,7 +20,7 @@ import (
 	"virga/test/internal/rig"
 )
 
-func TestProcesses(t *testing.T) { tryProcesses(t, 1, 80*time.Second) }
+func TestProcesses(t *testing.T) { tryProcesses(t, 1, tour) }
 
 // tryProcesses uses a seed of its own choosing if given 0.
 func tryProcesses(t *testing.T, seed uint64, length time.Duration) {
