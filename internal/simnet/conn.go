@@ -119,7 +119,7 @@ func (c *conn) Write(p []byte) (n int, err error) {
 		case passed(c.writeDeadline):
 			return n, c.failure("write", os.ErrDeadlineExceeded)
 		case c.finished || c.peer.closed && c.hears():
-			return n, c.failure("write", syscall.EPIPE)
+			return n, c.failure("write", os.NewSyscallError("write", syscall.EPIPE))
 		case room == 0:
 			c.wait(c.writeDeadline)
 		default:

@@ -85,6 +85,9 @@ func TestKillEndsOneBootOfAHost(t *testing.T) {
 		expect(t, err, io.EOF)
 		_, err = client.Write([]byte{1})
 		expect(t, err, syscall.EPIPE)
+		if !errors.As(err, new(*os.SyscallError)) {
+			t.Errorf("%v is no os.SyscallError, by which clients know to retry", err)
+		}
 		_, err = n.Host("client").Dial(t.Context(), "server:1")
 		expect(t, err, syscall.ECONNREFUSED)
 
