@@ -4,13 +4,18 @@ package cluster
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"virga/internal/batchtest"
+	"virga/internal/metapb"
+	"virga/internal/node"
 	"virga/internal/node/nodetest"
+	"virga/metadata"
 )
 
 func TestFailuresDoNotRebalanceAGroup(t *testing.T) {
@@ -124,4 +129,48 @@ func TestPausedGatewayDeliversNoOldCommit(t *testing.T) {
 			})
 		})
 	}
+}
+
+// slowForwards makes what a gateway forwards arrive that much later, whether or
+// not anyone still waits for it.
+func slowForwards(delay time.Duration) nodetest.Option {
+	return func(c *node.Config) {
+		c.Intercept = func(next metadata.Link) metadata.Link {
+			return func(ctx context.Context, request *metapb.Request) (*metapb.Reply, error) {
+				if request.GetForward() != nil {
+					time.Sleep(delay)
+					ctx = context.WithoutCancel(ctx)
+				}
+				return next(ctx, request)
+			}
+		}
+	}
+}
+
+// A commit is stuck on its way to a leader, which is deposed and leads again. No
+// lease ends in between, since nobody is there to end it.
+func TestLeaderTakesNoCommitFromItsEarlierTerm(t *testing.T) {
+	const delay = 15 * time.Second
+	simulate(t, 1, nil, func(t *testing.T, c *nodetest.Cluster) {
+		leader, prompt, delayed := c.Leader(), c.Gateways[0].Dial(), c.AddGateway(slowForwards(delay)).Dial()
+		followers := slices.DeleteFunc(slices.Clone(c.Metadata), func(n *nodetest.Node) bool { return n == leader })
+		prompt.Topic(topic)
+		delayed.Topic(topic)
+		delayed.Send(commitRequest(1))
+		nodetest.Kill(followers...)
+		// This makes the leader's log the longest, so that no other can succeed it.
+		prompt.Send(nodetest.ProduceRequest(topic, 0, batchtest.Of("x").Bytes()))
+		time.Sleep(2 * time.Second)
+		c.Start(followers[0])
+		if c.Leader() != leader {
+			t.Fatal("another member leads")
+		}
+		if err := commit(c.Gateways[0].Dial(), 2); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(2 * delay)
+		if offset, err := committed(c.Gateways[0].Dial()); offset != 2 {
+			t.Errorf("the committed offset is %d (%v), want 2", offset, err)
+		}
+	})
 }
