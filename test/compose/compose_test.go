@@ -4,7 +4,9 @@ package compose
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net"
 	"regexp"
 	"slices"
 	"strconv"
@@ -14,8 +16,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"virga/internal/node/nodetest"
 	"virga/test/internal/rig"
 )
 
@@ -61,12 +65,39 @@ func TestCompose(t *testing.T) {
 	s.inside("from-a-container\n", "topic", "produce", topic, "--partition", "0")
 	j.expect(0, "from-a-container")
 
+	s.loseQuorum(j)
+
 	s.docker("compose", "down")
 	s.docker("compose", "up", "--wait")
 	s.awaitBalanced(2)
 	j.write("after-the-restart")
 	j.check("the host", j.read(s.kafka))
 	j.check("a container", s.inside("", "topic", "consume", topic, "--offset", ":end", "--format", `%p %o %v\n`))
+}
+
+// loseQuorum has a new client connect while no gateway is ready. It must hear from
+// a gateway, and not just lose its connection to the balancer.
+func (s *stack) loseQuorum(j *journal) {
+	s.docker("compose", "kill", "metadata-1", "metadata-2")
+	rig.Eventually(s.t, func() error {
+		if _, err := rig.Get("http://" + s.http + "/readyz"); err == nil {
+			return errors.New("a gateway is still ready")
+		}
+		if logs := s.docker("compose", "logs", "--tail", "3", "haproxy"); !strings.Contains(logs, "has no server available") {
+			return fmt.Errorf("the balancer still has a gateway:\n%s", logs)
+		}
+		return nil
+	})
+	socket, err := net.Dial("tcp", s.kafka)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	defer socket.Close()
+	if err := kerr.ErrorForCode(nodetest.NewConn(s.t, socket).ListOffset(topic, 0, -1).ErrorCode); !kerr.IsRetriable(err) {
+		s.t.Errorf("without a quorum: got %v, want a retriable error", err)
+	}
+	s.docker("compose", "start", "metadata-1")
+	j.write("after-the-outage")
 }
 
 func (s *stack) checkImage() {
