@@ -272,6 +272,10 @@ func (n *Node) Stop(ctx context.Context) (err error) {
 		if served && ctx.Err() == nil {
 			err = n.server.FinishArchive(ctx)
 		}
+		if err != nil && n.network != nil {
+			n.config.Logger.Warn("leaving the end of the archive to the next leader", "error", err)
+			err = nil
+		}
 		err = errors.Join(err, n.server.Close())
 	}
 	if n.network != nil {

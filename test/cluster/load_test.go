@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -15,6 +16,8 @@ import (
 
 	"virga/internal/batchtest"
 	"virga/internal/bucket"
+	"virga/internal/bucket/buckettest"
+	"virga/internal/node"
 	"virga/internal/node/nodetest"
 )
 
@@ -68,6 +71,28 @@ func TestRollingRestartFailsNoClient(t *testing.T) {
 			})
 		})
 	}
+}
+
+// The leader cannot finish the archive, and need not: the next one does.
+func TestLeaderStopsCleanlyWhileTheBucketRefuses(t *testing.T) {
+	var refusing atomic.Bool
+	var logs transcript
+	faulty := func(c *node.Config) {
+		c.Bucket = buckettest.NewFaulty(c.Bucket, func(buckettest.Call) (f buckettest.Fault) {
+			if refusing.Load() {
+				f.Before = buckettest.ErrInjected
+			}
+			return f
+		})
+	}
+	simulate(t, 1, []nodetest.Option{faulty, logs.attach}, func(t *testing.T, c *nodetest.Cluster) {
+		refusing.Store(true)
+		createTopic(t, c.Gateways[0], topic, 1, nil)
+		c.Leader().Stop()
+		logs.expect(t, "the leader", "leaving the end of the archive to the next leader")
+		refusing.Store(false)
+		write(t, c.Gateways[0].Dial(), batchtest.Of("afterwards"))
+	})
 }
 
 func TestNewGatewaysComeToCarryLoad(t *testing.T) {
