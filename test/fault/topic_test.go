@@ -21,6 +21,7 @@ type topic struct {
 	name       string
 	partitions []history.Partition
 	history    *history.History
+	isolation  kgo.IsolationLevel
 	// By partition: the end of what has been acknowledged, and how far a trim has
 	// been asked for.
 	ends, trims []atomic.Int64
@@ -84,7 +85,7 @@ func (t *topic) browse() {
 func (t *topic) readFrom(run history.Run, from int64, maxBytes int32) {
 	const fetchesPerRun = 3
 	p := run.Partition
-	client := t.client(run.Consumer, kgo.FetchMaxPartitionBytes(maxBytes), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
+	client := t.client(run.Consumer, kgo.FetchMaxPartitionBytes(maxBytes), kgo.ConsumeResetOffset(kgo.NoResetOffset()), kgo.FetchIsolationLevel(t.isolation),
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{p.Topic: {p.Index: kgo.NewOffset().At(from)}}))
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(t.busy, 3*time.Second)

@@ -33,7 +33,7 @@ type workload struct {
 }
 
 // workloads all run at once, and finish in this order.
-var workloads = []workload{logWorkload, housekeepingWorkload}
+var workloads = []workload{logWorkload, txnWorkload, housekeepingWorkload}
 
 func properties() map[string]string {
 	all := map[string]string{}
@@ -125,7 +125,15 @@ func sleep(ctx context.Context, d time.Duration) bool {
 
 // client returns a client of the balancer. The caller closes it.
 func (tr *trial) client(name string, options ...kgo.Opt) *kgo.Client {
-	client, err := kgo.NewClient(append([]kgo.Opt{
+	client, err := kgo.NewClient(tr.clientOptions(name, options...)...)
+	if err != nil {
+		tr.Fatal(err)
+	}
+	return client
+}
+
+func (tr *trial) clientOptions(name string, options ...kgo.Opt) []kgo.Opt {
+	return append([]kgo.Opt{
 		kgo.SeedBrokers(tr.cluster.address()), kgo.ClientID(name), kgo.DisableClientMetrics(),
 		kgo.Dialer(func(ctx context.Context, _, address string) (net.Conn, error) { return tr.cluster.dial(ctx, address) }),
 		// A balancer with no gateway left hangs up, which franz-go takes for a wrong port.
@@ -133,11 +141,7 @@ func (tr *trial) client(name string, options ...kgo.Opt) *kgo.Client {
 		// Quick to come back, so that few faults find the client waiting.
 		kgo.MetadataMinAge(250 * time.Millisecond), kgo.FetchMaxWait(time.Second),
 		kgo.RetryBackoffFn(func(tries int) time.Duration { return min(time.Duration(tries)*100*time.Millisecond, time.Second) }),
-	}, options...)...)
-	if err != nil {
-		tr.Fatal(err)
-	}
-	return client
+	}, options...)
 }
 
 // await returns once check passes, and fails the trial if it never does.

@@ -81,6 +81,8 @@ type History struct {
 	Seeks  map[Run]int64
 	Marks  map[Mark][]Sighting
 	Groups []string
+	// Transactions are those that wrote the records, if any did.
+	Transactions []*Transaction
 	// Removable, if set, says which entries housekeeping may have taken from the log.
 	Removable func(Partition, Entry) bool
 }
