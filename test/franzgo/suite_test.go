@@ -40,7 +40,6 @@ var suite = []string{
 	"TestPauseIssueOct2023",
 	"TestPing",
 	"TestPooling",
-	"TestTxnEtl",
 	"TestUnknownGroupOffsetFetchPinned",
 }
 
@@ -49,8 +48,9 @@ func TestFranzGoSuite(t *testing.T) {
 	rig.Run(t, rig.Command(t, "go", "test", "-c", "-vet=off", "-o", binary, "github.com/twmb/franz-go/pkg/kgo"))
 
 	t.Run("plain", func(t *testing.T) { runSuite(t, binary, suite) })
+	t.Run("transactions", func(t *testing.T) { runSuite(t, binary, []string{"TestTxnEtl"}) })
 	// The client's dialer then cuts connections at random.
-	t.Run("chaos", func(t *testing.T) { runSuite(t, binary, []string{"TestTxnEtl"}, "KGO_TEST_CHAOS=1") })
+	t.Run("transactions in chaos", func(t *testing.T) { runSuite(t, binary, []string{"TestTxnEtl"}, "KGO_TEST_CHAOS=1") })
 }
 
 func runSuite(t *testing.T, binary string, suite []string, env ...string) {

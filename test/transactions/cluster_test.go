@@ -4,8 +4,6 @@ package transactions
 
 import (
 	"context"
-	"crypto/rand"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -30,10 +28,10 @@ type cluster struct {
 
 func startCluster(t *testing.T, flags ...string) *cluster {
 	c, peer := &cluster{t: t}, rig.FreeAddr(t)
-	shared := append([]string{"--bucket", "file://" + t.TempDir(), "--peers", peer, "--cluster-secret", rand.Text(), "--set", "group.initial.rebalance.delay.ms=0"}, flags...)
-	nodes := []*rig.Virga{rig.NewVirga(t, slices.Concat(shared, []string{"--roles", "metadata", "--cluster-listen", peer})...)}
+	shared := append([]string{"--bucket", "file://" + t.TempDir(), "--set", "group.initial.rebalance.delay.ms=0"}, flags...)
+	nodes := []*rig.Virga{rig.NewMember(t, "metadata", peer, []string{peer}, shared...)}
 	for range 2 {
-		nodes = append(nodes, rig.NewVirga(t, slices.Concat(shared, []string{"--roles", "gateway", "--cluster-listen", rig.FreeAddr(t)})...))
+		nodes = append(nodes, rig.NewMember(t, "gateway", rig.FreeAddr(t), []string{peer}, shared...))
 	}
 	for _, node := range nodes {
 		node.Launch()

@@ -107,7 +107,9 @@ func (c *counting) feed() (stop func()) {
 // progress waits for the counts of words that are not yet written.
 func (c *counting) progress() {
 	c.t.Helper()
+	began := time.Now()
 	c.await(max(c.seen, int(c.offsets("words"))) + words)
+	c.t.Logf("%d counts, after a wait of %v", c.seen, time.Since(began).Round(time.Second))
 }
 
 // await reads the output until it has n counts, each one above its word's last.
