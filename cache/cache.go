@@ -15,6 +15,7 @@ package cache
 import (
 	"context"
 	"log/slog"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -59,13 +60,14 @@ type Cache struct {
 
 	mu    sync.Mutex
 	store *store
+	pace  pace
 }
 
 var errClosed = fault.Unavailable.New("the cache is closed")
 
 // New returns an empty cache.
 func New(o Options) *Cache {
-	c := &Cache{source: o.Source, network: o.Network, logger: o.Logger, store: newStore(o.Bytes)}
+	c := &Cache{source: o.Source, network: o.Network, logger: o.Logger, store: newStore(o.Bytes), pace: pace{limit: math.MaxInt64}}
 	c.zone.avoided = map[string]time.Time{}
 	if c.logger == nil {
 		c.logger = slog.New(slog.DiscardHandler)
@@ -107,7 +109,8 @@ func (c *Cache) Reload(ctx context.Context, r Range) ([]byte, error) {
 	return c.read(ctx, r, afresh)
 }
 
-// Prefetch starts to load r, unless that would mean waiting for memory.
+// Prefetch starts to load r, unless that would mean waiting for memory or
+// crowding a slow link.
 func (c *Cache) Prefetch(r Range) {
 	if r.check() != nil || r.Length == 0 {
 		return

@@ -36,6 +36,7 @@ type plan struct {
 	share *share
 	via   route
 	from  Source
+	paced bool   // it comes over the link to the cache's own source
 	owner string // the gateway to ask first, if any
 	loads *budget.Pool
 }
@@ -43,7 +44,7 @@ type plan struct {
 func (c *Cache) plan(piece span, r Range, via route) plan {
 	p := plan{piece: piece, want: piece.intersect(r.span()), share: &c.store.tail, via: via, from: r.From}
 	if p.from == nil {
-		p.from = c.source
+		p.from, p.paced = c.source, true
 	}
 	if r.Replay {
 		p.share = &c.store.replay
@@ -80,7 +81,7 @@ func (c *Cache) begin(ctx context.Context, p plan) (*entry, error) {
 }
 
 // tryBegin finds an entry or starts a load, and takes over the grant. Given no
-// grant, it returns nil if the load budget has none to spare.
+// grant, it returns nil if the load budget or the link has none to spare.
 func (c *Cache) tryBegin(p plan, grant *budget.Grant) (e *entry, hit bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -100,6 +101,9 @@ func (c *Cache) tryBegin(p plan, grant *budget.Grant) (e *entry, hit bool) {
 		return e, e.kept != nil
 	}
 	if grant == nil {
+		if p.paced && !c.pace.admits(p.piece.length()) {
+			return nil, false
+		}
 		var ok bool
 		if grant, ok = p.loads.TryAcquire(p.loadBytes()); !ok {
 			return nil, false
@@ -107,11 +111,16 @@ func (c *Cache) tryBegin(p plan, grant *budget.Grant) (e *entry, hit bool) {
 	}
 	e = &entry{span: p.piece, share: p.share, fromPeer: p.owner != "", loaded: make(chan struct{})}
 	c.store.beginLoad(e, min(p.piece.length(), p.loads.Limit()))
+	ended := func() {}
+	if p.paced {
+		ended = c.pace.begin(p.piece.length())
+	}
 	c.loading.Go(func() {
 		defer grant.Release()
 		data, err := c.load(p)
 		c.mu.Lock()
 		defer c.mu.Unlock()
+		ended()
 		e.data, e.err = data, err
 		c.store.endLoad(e)
 		close(e.loaded)

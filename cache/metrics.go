@@ -38,7 +38,7 @@ func newMetrics(r prometheus.Registerer, c *Cache) *metrics {
 	return &metrics{
 		hits:              counter("virga_cache_hits_total", "Chunks and ranges that a read found in memory.", nil),
 		misses:            counter("virga_cache_misses_total", "Chunks and ranges that a read had to wait for.", nil),
-		droppedPrefetches: counter("virga_cache_dropped_prefetches_total", "Read-aheads dropped for lack of memory.", nil),
+		droppedPrefetches: counter("virga_cache_dropped_prefetches_total", "Read-aheads dropped for lack of memory, or for a slow link.", nil),
 		source:            loadsFrom("source"),
 		peer:              loadsFrom("peer"),
 	}
