@@ -193,8 +193,10 @@ func (c *core) onLeader(ctx context.Context, f func(*loop) error) error {
 	return <-done
 }
 
+// startChange declines while a batch is half applied. Raft may not know yet that
+// the last change is over, and would drop this one without a word.
 func (l *loop) startChange(c change) bool {
-	if l.leaving > 0 || l.raft.ProposeConfChange(c.encode()) != nil {
+	if l.leaving > 0 || l.raft.BasicStatus().Applied < l.applied.Index || l.raft.ProposeConfChange(c.encode()) != nil {
 		return false
 	}
 	l.changing = make(chan struct{})

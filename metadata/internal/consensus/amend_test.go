@@ -1,0 +1,39 @@
+package consensus
+
+import (
+	"testing"
+	"time"
+
+	"go.etcd.io/raft/v3/raftpb"
+)
+
+// Raft learns that a batch is applied only after its last part. Until then it
+// silently drops the next change, which would then be waited for without end.
+func TestChangeOfMembersRightAfterAnotherIsNotLost(t *testing.T) {
+	onLoneNode(t, func(t *testing.T, n *Node[uint64], _ script) {
+		n.disk.Store.(interface{ SetSyncTime(time.Duration) }).SetSyncTime(time.Second)
+		update := func() (changing <-chan struct{}) {
+			for ; changing == nil; time.Sleep(tickInterval) {
+				must(t, n.onLeader(t.Context(), func(l *loop) error {
+					if l.changing == nil && l.startChange(change{raftpb.ConfChangeUpdateNode, inRole(n.self, true)}) {
+						changing = l.changing
+					}
+					return nil
+				}))
+			}
+			return changing
+		}
+		propose := func(commands ...[]byte) {
+			go func() { _, _ = n.Propose(t.Context(), commands...) }()
+			time.Sleep(tickInterval)
+		}
+		propose([]byte(`"busy" 1`))
+		update()
+		propose([]byte(`"a" 3000000`), []byte(`"b" 3000000`))
+		select {
+		case <-update():
+		case <-time.After(time.Minute):
+			t.Error("the second change never ended")
+		}
+	})
+}
