@@ -65,10 +65,13 @@ func (c *Client) Catalog(ctx context.Context, s Selection) (*Catalog, error) {
 }
 
 // CachedCatalog is Catalog, except that topics and properties may lag by the
-// feed's delay. A topic that it lacks is still known not to exist.
+// feed's delay. A topic that it lacks is still known not to exist, and it has none
+// whose deletion was acknowledged.
 func (c *Client) CachedCatalog(ctx context.Context, s Selection) (*Catalog, error) {
-	if catalog := c.topics.lookup(s); catalog != nil {
-		return c.newCatalog(catalog), nil
+	if c.trustsFeed() {
+		if catalog := c.topics.lookup(s); catalog != nil {
+			return c.newCatalog(catalog), nil
+		}
 	}
 	return c.Catalog(ctx, s)
 }

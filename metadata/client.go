@@ -4,6 +4,8 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"virga/internal/fault"
 	"virga/internal/ids"
@@ -36,6 +38,8 @@ type Client struct {
 	topics     *topicCache
 	tails      *tails
 	access     *accessCopy
+	// fedAt is when the Follow was asked whose answer the copies last took in.
+	fedAt atomic.Pointer[time.Time]
 
 	// ctx ends on Close.
 	ctx     context.Context

@@ -36,6 +36,9 @@ type feeds struct {
 	// silence counts each lease's ticks since its gateway was last heard.
 	silence map[ids.Lease]int
 	loads   map[uint64]*metapb.Load
+	// round counts the answers of all feeds. progress is nil unless a recall waits.
+	round    uint64
+	progress chan struct{}
 }
 
 type feed struct {
@@ -44,6 +47,8 @@ type feed struct {
 	queued     *metapb.Changes
 	wake       chan struct{}
 	loadsSent  time.Time
+	// The rounds of the last answer, and of the last that the gateway has taken in.
+	sent, taken uint64
 }
 
 func newFeeds(term uint64) *feeds {
@@ -80,7 +85,8 @@ func (fs *feeds) follow(ctx context.Context, request *metapb.Follow) (*metapb.Ne
 		return nil, errFeedGone
 	}
 	news := &metapb.News{Feed: f.id, Changes: f.queued}
-	f.queued = &metapb.Changes{}
+	fs.round++
+	f.queued, f.sent = &metapb.Changes{}, fs.round
 	if time.Since(f.loadsSent) >= followWait {
 		f.loadsSent, news.Loads = time.Now(), maps.Clone(fs.loads)
 	}
@@ -97,7 +103,11 @@ func (fs *feeds) heard(request *metapb.Follow) *feed {
 		fs.loads[uint64(lease)] = load
 	}
 	if request.GetFeed().GetSerial() != 0 {
-		return fs.find(request.GetFeed())
+		f := fs.find(request.GetFeed())
+		if f != nil {
+			fs.confirm(f)
+		}
+		return f
 	}
 	fs.serial++
 	f := &feed{

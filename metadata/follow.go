@@ -19,7 +19,7 @@ type Place struct {
 // The cursors that need the read share totalBytes equally.
 func (c *Client) Follow(ctx context.Context, cursors []*metapb.Cursor, totalBytes int64) ([]Place, error) {
 	places := make([]Place, len(cursors))
-	misses, feed := c.tails.read(cursors, places)
+	misses, feed := c.tails.read(cursors, places, c.trustsFeed())
 	asked := make([]*metapb.Cursor, len(misses))
 	for i, m := range misses {
 		cursor := cursors[m.at]

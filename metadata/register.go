@@ -96,6 +96,7 @@ func (c *Client) followFeed(s *Session, load func() *metapb.Load) {
 	defer c.topics.reset(false)
 	feed := &metapb.FeedID{Lease: uint64(s.lease)}
 	for start := time.Now(); time.Since(start) < feedLifetime; {
+		asked := time.Now()
 		reply, err := c.router.call(s.ctx, &metapb.Request{Body: &metapb.Request_Follow{Follow: &metapb.Follow{Feed: feed, Load: load()}}})
 		if errors.Is(err, fault.LeaseLost) {
 			s.end(err)
@@ -114,6 +115,7 @@ func (c *Client) followFeed(s *Session, load func() *metapb.Load) {
 			c.tails.reset(feed)
 		}
 		c.tails.apply(news.GetChanges())
+		c.fedAt.Store(&asked)
 	}
 }
 

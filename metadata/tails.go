@@ -109,8 +109,8 @@ type miss struct {
 	tail *tail
 }
 
-// read fills in the places that the tails know.
-func (ts *tails) read(cursors []*metapb.Cursor, places []Place) (misses []miss, feed *metapb.FeedID) {
+// read fills in the places that the tails know, if they are trusted.
+func (ts *tails) read(cursors []*metapb.Cursor, places []Place, trusted bool) (misses []miss, feed *metapb.FeedID) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	for i, c := range cursors {
@@ -124,7 +124,7 @@ func (ts *tails) read(cursors []*metapb.Cursor, places []Place) (misses []miss, 
 		if c.GetCommitted() {
 			locate = t.locateCommitted
 		}
-		if l := locate(ids.Offset(c.GetOffset())); l != nil {
+		if l := locate(ids.Offset(c.GetOffset())); l != nil && trusted {
 			places[i] = Place{Location: l, Tail: true}
 		} else {
 			misses = append(misses, miss{at: i, tail: t})

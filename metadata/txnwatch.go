@@ -134,5 +134,9 @@ func (o *office) proposeFor(ctx context.Context, commands []*metapb.Command) ([]
 			ctx = o.ctx
 		}
 	}
-	return o.server.propose(ctx, commands...)
+	results, err := o.server.propose(ctx, commands...)
+	if err != nil {
+		return nil, err
+	}
+	return results, o.recall(ctx, commands)
 }
