@@ -7,7 +7,10 @@ import (
 )
 
 func addOffsetsToTxn(c *call, request *kmsg.AddOffsetsToTxnRequest) kmsg.Response {
-	err := checkTransactionalID(request.TransactionalID)
+	err := c.checkTransactionalID(request.TransactionalID)
+	if err == nil {
+		err = c.checkGroup(request.Group)
+	}
 	if err == nil {
 		err = c.conn.session.ExtendTransaction(c.ctx, &metapb.ExtendTransaction{
 			Id: []byte(request.TransactionalID), Holder: holder(request.ProducerID, request.ProducerEpoch), Group: []byte(request.Group),

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"cmp"
+	"errors"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -12,14 +13,20 @@ import (
 // addPartitionsToTxn adds all the partitions or none.
 func addPartitionsToTxn(c *call, request *kmsg.AddPartitionsToTxnRequest) kmsg.Response {
 	read := readTopics(c, request.Topics, func(t kmsg.AddPartitionsToTxnRequestTopic) string { return t.Topic })
+	err := c.checkTransactionalID(request.TransactionalID)
+	if errors.Is(err, kerr.TransactionalIDAuthorizationFailed) {
+		read = topicsRead{err: err}
+	}
 	refusal := func(topic string, index int32) error {
+		if read.denied[topic] != nil {
+			return read.denied[topic]
+		}
 		if read.err == nil && !read.Named(topic).Has(index) {
 			return kerr.UnknownTopicOrPartition
 		}
 		return read.err
 	}
 	command := &metapb.ExtendTransaction{Id: []byte(request.TransactionalID), Holder: holder(request.ProducerID, request.ProducerEpoch)}
-	err := checkTransactionalID(request.TransactionalID)
 	for _, t := range request.Topics {
 		for _, index := range t.Partitions {
 			if refusal(t.Topic, index) != nil {

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -69,15 +70,28 @@ func distinct[T any, K comparable](items []T, key func(T) K) (first []T, count m
 type topicsRead struct {
 	*metadata.Catalog
 	err error
+	// denied holds the names that the API's rule refuses, whether or not they exist.
+	denied map[string]error
 }
 
-// readTopics reads the topic of each item.
+// readTopics reads the topic of each item, and applies the API's rule for topics if it has one.
 func readTopics[T any](c *call, items []T, name func(T) string) topicsRead {
 	var s metadata.Selection
+	denied := map[string]error{}
 	for _, item := range items {
-		s.Names = append(s.Names, name(item))
+		name := name(item)
+		if c.api.rule.topic != 0 && denied[name] == nil {
+			if err := c.checkTopic(name); err != nil {
+				denied[name] = err
+			}
+		}
+		if denied[name] == nil {
+			s.Names = append(s.Names, name)
+		}
 	}
-	return c.readTopics(s)
+	read := c.readTopics(s)
+	read.denied = denied
+	return read
 }
 
 func (c *call) readTopics(s metadata.Selection) topicsRead {
@@ -86,8 +100,8 @@ func (c *call) readTopics(s metadata.Selection) topicsRead {
 }
 
 func (r topicsRead) topic(name string) (*metapb.Topic, error) {
-	if r.err != nil {
-		return nil, r.err
+	if err := cmp.Or(r.denied[name], r.err); err != nil {
+		return nil, err
 	}
 	if topic := r.Named(name); topic != nil {
 		return topic, nil

@@ -12,11 +12,18 @@ import (
 // alterPartitionReassignments succeeds only where a partition already is as asked.
 // Replica lists come from a hash, and promising any other would be untrue.
 func alterPartitionReassignments(c *call, request *kmsg.AlterPartitionAssignmentsRequest) kmsg.Response {
+	read := readTopics(c, request.Topics, func(t kmsg.AlterPartitionAssignmentsRequestTopic) string { return t.Topic })
+	return answerReassignments(request, read, c.brokers(read.Catalog))
+}
+
+func refuseReassignments(request *kmsg.AlterPartitionAssignmentsRequest, err error) kmsg.Response {
+	return answerReassignments(request, topicsRead{err: err}, brokers{})
+}
+
+func answerReassignments(request *kmsg.AlterPartitionAssignmentsRequest, read topicsRead, view brokers) kmsg.Response {
 	response := request.ResponseKind().(*kmsg.AlterPartitionAssignmentsResponse)
 	response.AllowReplicationFactorChange = request.AllowReplicationFactorChange || request.Version == 0
-	read := readTopics(c, request.Topics, func(t kmsg.AlterPartitionAssignmentsRequestTopic) string { return t.Topic })
 	response.ErrorCode, response.ErrorMessage = code(read.err), message(read.err)
-	view := c.brokers(read.Catalog)
 	for _, t := range request.Topics {
 		reply := kmsg.AlterPartitionAssignmentsResponseTopic{Topic: t.Topic}
 		for _, p := range t.Partitions {

@@ -19,13 +19,18 @@ const (
 	produceFrame = 100 << 20
 )
 
-// api is one row of the table that drives dispatch, ApiVersions and frame limits.
+// api is one row of the table that drives dispatch, authorization, ApiVersions and frame limits.
 type api struct {
 	key      kmsg.Key
 	min, max int16
 	maxFrame int
 	// reads lets a Produce that is pipelined behind the request start before it ends.
 	reads bool
+
+	rule rule
+	// refuse words the reply if the rule's operation on the cluster is denied. It is
+	// needed only where clients look for an error elsewhere than at the reply's top.
+	refuse func(kmsg.Request, error) kmsg.Response
 
 	// handle answers a request in its turn. A nil reply closes the connection.
 	handle func(*call) kmsg.Response
@@ -51,29 +56,38 @@ func init() {
 // logAPIs starts each range at the version that came with Kafka 0.11 or before.
 func logAPIs() []api {
 	return []api{
-		{key: kmsg.Produce, min: 3, max: 13, maxFrame: produceFrame, start: startProduce},
-		{key: kmsg.Fetch, min: 4, max: 18, maxFrame: listFrame, reads: true, handle: handler(fetch)},
-		{key: kmsg.ListOffsets, min: 1, max: 11, maxFrame: listFrame, reads: true, handle: handler(listOffsets)},
-		{key: kmsg.Metadata, min: 0, max: 13, maxFrame: listFrame, reads: true, handle: handler(describeMetadata)},
-		{key: kmsg.FindCoordinator, min: 0, max: 6, maxFrame: listFrame, reads: true, handle: handler(findCoordinator)},
-		{key: kmsg.ApiVersions, min: 0, max: 5, maxFrame: smallFrame, reads: true, handle: handler(apiVersions)},
-		{key: kmsg.InitProducerID, min: 0, max: 5, maxFrame: smallFrame, handle: handler(initProducerID)},
-		{key: kmsg.OffsetForLeaderEpoch, min: 0, max: 4, maxFrame: listFrame, reads: true, handle: handler(offsetForLeaderEpoch)},
+		{key: kmsg.Produce, min: 3, max: 13, maxFrame: produceFrame, rule: rule{topic: opWrite, transaction: opWrite}, start: startProduce},
+		{key: kmsg.Fetch, min: 4, max: 18, maxFrame: listFrame, reads: true, rule: rule{topic: opRead}, handle: handler(fetch)},
+		{key: kmsg.ListOffsets, min: 1, max: 11, maxFrame: listFrame, reads: true, rule: rule{topic: opDescribe}, handle: handler(listOffsets)},
+		{key: kmsg.Metadata, min: 0, max: 13, maxFrame: listFrame, reads: true, rule: rule{topic: opDescribe}, handle: handler(describeMetadata)},
+		{
+			key: kmsg.FindCoordinator, min: 0, max: 6, maxFrame: listFrame, reads: true,
+			rule: rule{group: opDescribe, transaction: opDescribe}, handle: handler(findCoordinator),
+		},
+		{key: kmsg.ApiVersions, min: 0, max: 5, maxFrame: smallFrame, reads: true, rule: rule{public: true}, handle: handler(apiVersions)},
+		{
+			key: kmsg.InitProducerID, min: 0, max: 5, maxFrame: smallFrame,
+			rule: rule{transaction: opWrite, topic: opWrite, orCluster: opIdempotentWrite}, handle: handler(initProducerID),
+		},
+		{
+			key: kmsg.OffsetForLeaderEpoch, min: 0, max: 4, maxFrame: listFrame, reads: true,
+			rule: rule{topic: opDescribe, orCluster: opClusterAction}, handle: handler(offsetForLeaderEpoch),
+		},
 	}
 }
 
 func ownAPIs() []api {
 	return []api{
 		{
-			key: kmsg.Key(clusterapi.StatusKey), maxFrame: clusterapi.MaxRequestBytes, reads: true, handle: handler(clusterStatus),
+			key: kmsg.Key(clusterapi.StatusKey), maxFrame: clusterapi.MaxRequestBytes, reads: true, rule: rule{cluster: opDescribe}, handle: handler(clusterStatus),
 			ownName: "ClusterStatus", own: func() kmsg.Request { return &clusterapi.StatusRequest{} },
 		},
 		{
-			key: kmsg.Key(clusterapi.DecommissionKey), maxFrame: clusterapi.MaxRequestBytes, handle: handler(decommission),
+			key: kmsg.Key(clusterapi.DecommissionKey), maxFrame: clusterapi.MaxRequestBytes, rule: rule{cluster: opAlter}, handle: handler(decommission),
 			ownName: "Decommission", own: func() kmsg.Request { return &clusterapi.DecommissionRequest{} },
 		},
 		{
-			key: kmsg.Key(clusterapi.VerifyKey), maxFrame: clusterapi.MaxRequestBytes, reads: true, handle: handler(clusterVerify),
+			key: kmsg.Key(clusterapi.VerifyKey), maxFrame: clusterapi.MaxRequestBytes, reads: true, rule: rule{cluster: opDescribe}, handle: handler(clusterVerify),
 			ownName: "ClusterVerify", own: func() kmsg.Request { return &clusterapi.VerifyRequest{} },
 		},
 	}

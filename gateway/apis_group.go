@@ -5,18 +5,31 @@ import "github.com/twmb/franz-go/pkg/kmsg"
 // groupAPIs are all answered by the coordinator on the metadata leader. Version 0
 // of OffsetCommit and OffsetFetch is left out: it meant offsets in ZooKeeper.
 func groupAPIs() []api {
+	member, describe := rule{group: opRead}, rule{group: opDescribe}
 	return []api{
-		{key: kmsg.JoinGroup, min: 0, max: 9, maxFrame: listFrame, reads: true, handle: forwarded(refuseJoinGroup)},
-		{key: kmsg.SyncGroup, min: 0, max: 5, maxFrame: listFrame, reads: true, handle: forwarded(refuseSyncGroup)},
-		{key: kmsg.Heartbeat, min: 0, max: 4, maxFrame: smallFrame, reads: true, handle: forwarded(refuseHeartbeat)},
-		{key: kmsg.LeaveGroup, min: 0, max: 5, maxFrame: listFrame, reads: true, handle: forwarded(refuseLeaveGroup)},
-		{key: kmsg.ConsumerGroupHeartbeat, min: 0, max: 1, maxFrame: listFrame, reads: true, handle: forwarded(refuseConsumerGroupHeartbeat)},
-		{key: kmsg.OffsetCommit, min: 1, max: 10, maxFrame: listFrame, handle: forwarded(refuseOffsetCommit)},
-		{key: kmsg.OffsetFetch, min: 1, max: 10, maxFrame: listFrame, reads: true, handle: forwarded(refuseOffsetFetch)},
-		{key: kmsg.OffsetDelete, min: 0, max: 0, maxFrame: listFrame, handle: forwarded(refuseOffsetDelete)},
-		{key: kmsg.ListGroups, min: 0, max: 5, maxFrame: smallFrame, reads: true, handle: forwarded(refuseListGroups)},
-		{key: kmsg.DescribeGroups, min: 0, max: 6, maxFrame: listFrame, reads: true, handle: forwarded(refuseDescribeGroups)},
-		{key: kmsg.ConsumerGroupDescribe, min: 0, max: 1, maxFrame: listFrame, reads: true, handle: forwarded(refuseConsumerGroupDescribe)},
-		{key: kmsg.DeleteGroups, min: 0, max: 3, maxFrame: listFrame, handle: forwarded(refuseDeleteGroups)},
+		{key: kmsg.JoinGroup, max: 9, maxFrame: listFrame, reads: true, rule: member, handle: forwarded(checkJoinGroup, refuseJoinGroup)},
+		{key: kmsg.SyncGroup, max: 5, maxFrame: listFrame, reads: true, rule: member, handle: forwarded(checkSyncGroup, refuseSyncGroup)},
+		{key: kmsg.Heartbeat, max: 4, maxFrame: smallFrame, reads: true, rule: member, handle: forwarded(checkHeartbeat, refuseHeartbeat)},
+		{key: kmsg.LeaveGroup, max: 5, maxFrame: listFrame, reads: true, rule: member, handle: forwarded(checkLeaveGroup, refuseLeaveGroup)},
+		{
+			key: kmsg.ConsumerGroupHeartbeat, max: 1, maxFrame: listFrame, reads: true,
+			rule: rule{group: opRead, topic: opDescribe}, handle: forwarded(checkConsumerGroupHeartbeat, refuseConsumerGroupHeartbeat),
+		},
+		{
+			key: kmsg.OffsetCommit, min: 1, max: 10, maxFrame: listFrame,
+			rule: rule{group: opRead, topic: opRead}, handle: screened(screenOffsetCommit, refuseOffsetCommit),
+		},
+		{
+			key: kmsg.OffsetFetch, min: 1, max: 10, maxFrame: listFrame, reads: true,
+			rule: rule{group: opDescribe, topic: opDescribe}, handle: screened(screenOffsetFetch, refuseOffsetFetch),
+		},
+		{key: kmsg.OffsetDelete, maxFrame: listFrame, rule: rule{group: opDelete, topic: opRead}, handle: handler(offsetDelete)},
+		{key: kmsg.ListGroups, max: 5, maxFrame: smallFrame, reads: true, rule: describe, handle: screened(screenListGroups, refuseListGroups)},
+		{key: kmsg.DescribeGroups, max: 6, maxFrame: listFrame, reads: true, rule: describe, handle: screened(screenDescribeGroups, refuseDescribeGroups)},
+		{
+			key: kmsg.ConsumerGroupDescribe, max: 1, maxFrame: listFrame, reads: true,
+			rule: rule{group: opDescribe, topic: opDescribe}, handle: screened(screenConsumerGroupDescribe, refuseConsumerGroupDescribe),
+		},
+		{key: kmsg.DeleteGroups, max: 3, maxFrame: listFrame, rule: rule{group: opDelete}, handle: handler(deleteGroups)},
 	}
 }

@@ -12,12 +12,27 @@ import (
 // at version 3: later ones are for brokers to send to each other.
 func transactionAPIs() []api {
 	return []api{
-		{key: kmsg.AddPartitionsToTxn, min: 0, max: 3, maxFrame: listFrame, reads: true, handle: handler(addPartitionsToTxn)},
-		{key: kmsg.AddOffsetsToTxn, min: 0, max: 4, maxFrame: 2 * smallFrame, reads: true, handle: handler(addOffsetsToTxn)},
-		{key: kmsg.TxnOffsetCommit, min: 0, max: 6, maxFrame: listFrame, handle: handler(txnOffsetCommit)},
-		{key: kmsg.EndTxn, min: 0, max: 5, maxFrame: smallFrame, handle: handler(endTxn)},
-		{key: kmsg.DescribeTransactions, min: 0, max: 0, maxFrame: listFrame, reads: true, handle: handler(describeTransactions)},
-		{key: kmsg.ListTransactions, min: 0, max: 2, maxFrame: smallFrame, reads: true, handle: handler(listTransactions)},
+		{
+			key: kmsg.AddPartitionsToTxn, min: 0, max: 3, maxFrame: listFrame, reads: true,
+			rule: rule{transaction: opWrite, topic: opWrite}, handle: handler(addPartitionsToTxn),
+		},
+		{
+			key: kmsg.AddOffsetsToTxn, min: 0, max: 4, maxFrame: 2 * smallFrame, reads: true,
+			rule: rule{transaction: opWrite, group: opRead}, handle: handler(addOffsetsToTxn),
+		},
+		{
+			key: kmsg.TxnOffsetCommit, min: 0, max: 6, maxFrame: listFrame,
+			rule: rule{transaction: opWrite, group: opRead, topic: opRead}, handle: handler(txnOffsetCommit),
+		},
+		{key: kmsg.EndTxn, min: 0, max: 5, maxFrame: smallFrame, rule: rule{transaction: opWrite}, handle: handler(endTxn)},
+		{
+			key: kmsg.DescribeTransactions, min: 0, max: 0, maxFrame: listFrame, reads: true,
+			rule: rule{transaction: opDescribe, topic: opDescribe}, handle: handler(describeTransactions),
+		},
+		{
+			key: kmsg.ListTransactions, min: 0, max: 2, maxFrame: smallFrame, reads: true,
+			rule: rule{transaction: opDescribe}, handle: handler(listTransactions),
+		},
 	}
 }
 
@@ -64,8 +79,11 @@ func coordinatorCode(err error, knowsFenced bool) int16 {
 	}
 }
 
-// checkTransactionalID refuses an id that no producer can hold.
-func checkTransactionalID(id string) error {
+// checkTransactionalID refuses an id that the client may not use, or that no producer can hold.
+func (c *call) checkTransactionalID(id string) error {
+	if err := c.checkTransaction(id); err != nil {
+		return err
+	}
 	if id == "" {
 		return kerr.InvalidRequest
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"virga/gateway/internal/wire"
+	"virga/internal/access"
 	"virga/internal/budget"
 	"virga/metadata"
 )
@@ -38,6 +39,10 @@ type call struct {
 	// recheck holds what confirmMissing has read.
 	recheck map[topicRef]*metadata.Catalog
 
+	// rights are the client's. rightsFresh is set once they have been read anew for this call.
+	rights      access.Rights
+	rightsFresh bool
+
 	// replyBytes is roughly the size of a Fetch's reply.
 	replyBytes int
 	// replyGrant is the memory for a reply that may be far larger than its request.
@@ -58,7 +63,7 @@ func (c *call) run() kmsg.Response {
 	var cancel context.CancelFunc
 	c.ctx, cancel = context.WithTimeout(c.conn.ctx, requestTimeout)
 	defer cancel()
-	response := c.api.handle(c)
+	response := c.serve()
 	if response == nil {
 		c.conn.drop()
 	}

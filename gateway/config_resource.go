@@ -2,10 +2,14 @@ package gateway
 
 import (
 	"errors"
+	"maps"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"virga/internal/access"
 	"virga/internal/fault"
 	"virga/internal/ids"
 	"virga/internal/metapb"
@@ -25,6 +29,17 @@ func (r configResource) addTo(s *metadata.Selection) {
 	if r.kind == kmsg.ConfigResourceTypeTopic {
 		s.Names = append(s.Names, r.name)
 	}
+}
+
+// checkResource applies the API's rule.
+func (c *call) checkResource(r configResource) error {
+	switch r.kind {
+	case kmsg.ConfigResourceTypeTopic:
+		return c.checkTopic(r.name)
+	case kmsg.ConfigResourceTypeGroupConfig:
+		return c.checkGroup(r.name)
+	}
+	return c.check(c.api.rule.topic, access.Cluster)
 }
 
 // check refuses an unknown kind, and a name that the kind cannot have.
@@ -83,7 +98,10 @@ func (a *alteration) add(op property.Op, name string, value *string) {
 func (c *call) alter(alterations []alteration, validateOnly bool) {
 	var s metadata.Selection
 	count := map[configResource]int{}
-	for _, a := range alterations {
+	for i, a := range alterations {
+		if a.err == nil {
+			alterations[i].err = c.checkResource(a.configResource)
+		}
 		a.addTo(&s)
 		count[a.configResource]++
 	}
@@ -96,7 +114,9 @@ func (c *call) alter(alterations []alteration, validateOnly bool) {
 		case read.err != nil:
 			a.err = read.err
 		case a.err == nil:
-			a.err = c.alterResource(read, view, a, validateOnly)
+			if a.err = c.alterResource(read, view, a, validateOnly); !validateOnly {
+				c.changed(a.err, "resource_type", a.kind.String(), "resource", a.name, "properties", strings.Join(slices.Sorted(maps.Keys(a.named)), ","))
+			}
 		}
 	})
 }

@@ -1,6 +1,8 @@
 package gateway
 
 import (
+	"strconv"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -40,6 +42,9 @@ func createPartitions(c *call, request *kmsg.CreatePartitionsRequest) kmsg.Respo
 				topic.Partitions = t.Count
 				return err
 			})
+			if !request.ValidateOnly {
+				c.changed(err, "topic", t.Topic, "partitions", strconv.Itoa(int(t.Count)))
+			}
 		}
 		response.Topics[i] = kmsg.CreatePartitionsResponseTopic{Topic: t.Topic, ErrorCode: code(err), ErrorMessage: message(err)}
 	})

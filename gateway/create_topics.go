@@ -2,10 +2,13 @@ package gateway
 
 import (
 	"cmp"
+	"slices"
+	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"virga/internal/access"
 	"virga/internal/fault"
 	"virga/internal/ids"
 	"virga/internal/metapb"
@@ -21,17 +24,20 @@ func createTopics(c *call, request *kmsg.CreateTopicsRequest) kmsg.Response {
 	wanted, count := distinct(request.Topics, name)
 	read := readTopics(c, wanted, name)
 	if read.err == nil {
-		read.err = checkNewPartitions(wanted, read.Defaults.Cluster())
+		allowed := slices.DeleteFunc(slices.Clone(wanted), func(t kmsg.CreateTopicsRequestTopic) bool { return read.denied[t.Topic] != nil })
+		read.err = checkNewPartitions(allowed, read.Defaults.Cluster())
 	}
 
 	topics, errs := make([]*metapb.Topic, len(wanted)), make([]error, len(wanted))
 	room, view := newPartitionRoom(read), c.brokers(read.Catalog)
 	for i, t := range wanted {
 		switch {
-		case read.err != nil:
-			errs[i] = read.err
 		case count[t.Topic] > 1:
 			errs[i] = errNamedTwice
+		case read.denied[t.Topic] != nil:
+			errs[i] = read.denied[t.Topic]
+		case read.err != nil:
+			errs[i] = read.err
 		default:
 			if topics[i], errs[i] = planTopic(t, read.Catalog, view); errs[i] == nil {
 				errs[i] = room.take(topics[i].GetPartitions())
@@ -40,14 +46,18 @@ func createTopics(c *call, request *kmsg.CreateTopicsRequest) kmsg.Response {
 	}
 	inParallel(len(wanted), func(i int) {
 		if errs[i] == nil {
-			errs[i] = c.conn.session.CreateTopic(c.ctx, &metapb.CreateTopic{Topic: topics[i], MaxPartitions: room.limit, ValidateOnly: request.ValidateOnly})
+			errs[i] = c.createTopic(read.Catalog, &metapb.CreateTopic{Topic: topics[i], MaxPartitions: room.limit, ValidateOnly: request.ValidateOnly})
 		}
 	})
 
 	for i, topic := range topics {
 		reply := kmsg.CreateTopicsResponseTopic{NumPartitions: -1, ReplicationFactor: -1, Configs: []kmsg.CreateTopicsResponseTopicConfig{}}
 		reply.Topic, reply.ErrorCode, reply.ErrorMessage = wanted[i].Topic, code(errs[i]), message(errs[i])
-		if errs[i] == nil {
+		switch {
+		case errs[i] != nil:
+		case !c.may(opDescribeConfigs, access.Topic(reply.Topic)):
+			reply.TopicID, reply.ConfigErrorCode = topic.TopicID(), kerr.TopicAuthorizationFailed.Code
+		default:
 			reply.TopicID, reply.NumPartitions, reply.ReplicationFactor = topic.TopicID(), topic.GetPartitions(), int16(topic.GetReplicationFactor())
 			for _, e := range topicEntries(read.Catalog, topic, nil) {
 				reply.Configs = append(reply.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: e.Name, Value: new(e.Value), ReadOnly: e.ReadOnly, Source: int8(e.Source)})
@@ -56,6 +66,25 @@ func createTopics(c *call, request *kmsg.CreateTopicsRequest) kmsg.Response {
 		response.Topics = append(response.Topics, reply)
 	}
 	return response
+}
+
+// createTopic makes a topic for a client, and in the same command its preset ACLs.
+func (c *call) createTopic(catalog *metadata.Catalog, command *metapb.CreateTopic) error {
+	topic := command.GetTopic()
+	presets, err := catalog.Defaults.PresetACLs(topic.GetName())
+	if err != nil {
+		return err
+	}
+	for _, acl := range presets {
+		command.Acls = append(command.Acls, acl.Row())
+	}
+	if err = c.conn.session.CreateTopic(c.ctx, command); !command.GetValidateOnly() {
+		c.changed(err, "topic", topic.GetName(), "partitions", strconv.Itoa(int(topic.GetPartitions())))
+		for _, acl := range presets {
+			c.changed(err, aclDetails(acl)...)
+		}
+	}
+	return err
 }
 
 func checkNewPartitions(wanted []kmsg.CreateTopicsRequestTopic, cluster property.Cluster) error {

@@ -1,6 +1,8 @@
 package gateway
 
 import (
+	"fmt"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -34,6 +36,7 @@ func deleteRecords(c *call, request *kmsg.DeleteRecordsRequest) kmsg.Response {
 	inParallel(len(trims), func(i int) {
 		t := trims[i]
 		start, err := c.conn.session.Trim(c.ctx, t.partition, t.offset)
+		c.changed(err, "topic", read.WithID(t.partition.Topic).GetName(), "partition", fmt.Sprint(t.partition.Index), "offset", fmt.Sprint(int64(t.offset)))
 		if t.reply.ErrorCode = code(err); err == nil {
 			t.reply.LowWatermark = int64(start)
 		}

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"virga/internal/access"
 	"virga/internal/fault"
 	"virga/internal/ids"
 	"virga/metadata"
@@ -39,7 +40,7 @@ func deleteTopics(c *call, request *kmsg.DeleteTopicsRequest) kmsg.Response {
 		}
 	}
 	if read.err == nil {
-		deletions = planDeletions(entries, read.Catalog)
+		deletions = c.planDeletions(entries, read.Catalog)
 	} else {
 		for _, t := range entries {
 			deletions = append(deletions, deletion{name: t.Topic, id: t.TopicID, err: read.err})
@@ -53,10 +54,22 @@ func deleteTopics(c *call, request *kmsg.DeleteTopicsRequest) kmsg.Response {
 			if d.err = c.conn.session.DeleteTopic(c.ctx, d.id); d.byID && errors.Is(d.err, fault.UnknownTopic) {
 				d.err = kerr.UnknownTopicID
 			}
+			c.changed(d.err, "topic", *d.name)
 		}
 		response.Topics[i] = kmsg.DeleteTopicsResponseTopic{Topic: d.name, TopicID: d.id, ErrorCode: code(d.err), ErrorMessage: message(d.err)}
 	})
 	return response
+}
+
+// discloseTo adds to a denial what a client that may describe the topic knows anyway.
+func (c *call) discloseTo(d *deletion, ref topicRef, catalog *metadata.Catalog) {
+	switch topic, missing := ref.in(catalog); {
+	case !errors.Is(d.err, kerr.TopicAuthorizationFailed):
+	case ref.byID && c.may(opDescribe, access.Topic(topic.GetName())):
+		d.name = new(topic.GetName())
+	case missing != nil && c.may(opDescribe, access.Topic(ref.name)):
+		d.err = missing
+	}
 }
 
 func deletedRef(t kmsg.DeleteTopicsRequestTopic) topicRef {
@@ -68,14 +81,14 @@ func deletedRef(t kmsg.DeleteTopicsRequestTopic) topicRef {
 
 // planDeletions gives each topic one entry. As in Kafka, a topic that is named
 // twice, in whatever way, is not deleted.
-func planDeletions(entries []kmsg.DeleteTopicsRequestTopic, catalog *metadata.Catalog) []deletion {
+func (c *call) planDeletions(entries []kmsg.DeleteTopicsRequestTopic, catalog *metadata.Catalog) []deletion {
 	var deletions []deletion
 	found := map[ids.Topic]int{}
 	entries, count := distinct(entries, deletedRef)
 	for _, t := range entries {
 		ref := deletedRef(t)
 		d := deletion{name: t.Topic, id: t.TopicID, byID: ref.byID}
-		topic, missing := ref.in(catalog)
+		topic, missing := c.allowedTopic(ref, catalog)
 		switch {
 		case ref.byID == (ref.id == ids.Topic{}):
 			d.err = fault.InvalidRequest.New("give either a topic's name or its id")
@@ -83,6 +96,7 @@ func planDeletions(entries []kmsg.DeleteTopicsRequestTopic, catalog *metadata.Ca
 			d.err = errNamedTwice
 		case missing != nil:
 			d.err = missing
+			c.discloseTo(&d, ref, catalog)
 		default:
 			if earlier, ok := found[topic.TopicID()]; ok {
 				deletions[earlier].err = errNamedTwice

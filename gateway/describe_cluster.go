@@ -35,7 +35,10 @@ func describeCluster(c *call, request *kmsg.DescribeClusterRequest) kmsg.Respons
 		response.Brokers = append(response.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: int32(b.id), Host: b.host, Port: b.port, Rack: b.rack()})
 	}
 	if request.IncludeClusterAuthorizedOperations {
-		response.ClusterAuthorizedOperations = allClusterOperations
+		if c.loadRights(c.ctx) != nil {
+			return nil
+		}
+		response.ClusterAuthorizedOperations = c.clusterOperations()
 	}
 	return response
 }

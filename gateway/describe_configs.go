@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -30,7 +31,7 @@ func describeConfigs(c *call, request *kmsg.DescribeConfigsRequest) kmsg.Respons
 	read := c.readTopics(s)
 	view, size := c.brokers(read.Catalog), 0
 	for _, r := range request.Resources {
-		entries, err := configResource{r.ResourceType, r.ResourceName}.describe(read, view, r.ConfigNames)
+		entries, err := c.describeResource(configResource{r.ResourceType, r.ResourceName}, read, view, r.ConfigNames)
 		reply := kmsg.DescribeConfigsResponseResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: code(err), ErrorMessage: message(err)}
 		for _, e := range entries {
 			config, bytes := describedConfig(request, e)
@@ -49,11 +50,8 @@ func describeConfigs(c *call, request *kmsg.DescribeConfigsRequest) kmsg.Respons
 	return response
 }
 
-func (r configResource) describe(read topicsRead, view brokers, names []string) ([]property.Entry, error) {
-	if read.err != nil {
-		return nil, read.err
-	}
-	if err := r.check(view); err != nil {
+func (c *call) describeResource(r configResource, read topicsRead, view brokers, names []string) ([]property.Entry, error) {
+	if err := cmp.Or(c.checkResource(r), read.err, r.check(view)); err != nil {
 		return nil, err
 	}
 	switch r.kind {

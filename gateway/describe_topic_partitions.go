@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"virga/internal/access"
 	"virga/metadata"
 )
 
@@ -31,28 +32,36 @@ func describeTopicPartitions(c *call, request *kmsg.DescribeTopicPartitionsReque
 	}
 	if read.err != nil {
 		for _, name := range names {
-			reply := kmsg.NewDescribeTopicPartitionsResponseTopic()
-			reply.Topic, reply.ErrorCode = &name, code(read.err)
-			response.Topics = append(response.Topics, reply)
+			response.Topics = append(response.Topics, refusePartitions(name, read.err))
 		}
 		return response
 	}
 
 	if all {
 		for _, topic := range read.GetTopics() {
-			names = append(names, topic.GetName())
+			if c.may(c.api.rule.topic, access.Topic(topic.GetName())) {
+				names = append(names, topic.GetName())
+			}
 		}
 	}
 	names = slices.Compact(slices.Sorted(slices.Values(names)))
 	first, _ := slices.BinarySearch(names, from.Topic)
+	var denied []kmsg.DescribeTopicPartitionsResponseTopic
+	names = slices.DeleteFunc(names[first:], func(name string) bool {
+		err := c.checkTopic(name)
+		if err != nil {
+			denied = append(denied, refusePartitions(name, err))
+		}
+		return err != nil
+	})
 	view, room := c.brokers(read.Catalog), min(max(request.ResponsePartitionLimit, 1), maxPartitionsPerPage)
-	for _, name := range names[first:] {
+	for _, name := range names {
 		var next int32
 		if name == from.Topic {
 			next = from.Partition
 		}
 		if room > 0 {
-			reply := describePartitions(read, view, name, next, room)
+			reply := c.describePartitions(read, view, name, next, room)
 			response.Topics = append(response.Topics, reply)
 			next, room = next+int32(len(reply.Partitions)), room-int32(len(reply.Partitions))
 			if !read.Named(name).Has(next) {
@@ -62,13 +71,20 @@ func describeTopicPartitions(c *call, request *kmsg.DescribeTopicPartitionsReque
 		response.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name, Partition: next}
 		break
 	}
+	response.Topics = append(response.Topics, denied...)
 	return response
 }
 
+func refusePartitions(name string, err error) kmsg.DescribeTopicPartitionsResponseTopic {
+	reply := kmsg.NewDescribeTopicPartitionsResponseTopic()
+	reply.Topic, reply.ErrorCode = &name, code(err)
+	return reply
+}
+
 // describePartitions describes at most limit partitions, starting at first.
-func describePartitions(read topicsRead, view brokers, name string, first, limit int32) kmsg.DescribeTopicPartitionsResponseTopic {
+func (c *call) describePartitions(read topicsRead, view brokers, name string, first, limit int32) kmsg.DescribeTopicPartitionsResponseTopic {
 	topic, err := read.validTopic(name)
-	reply := kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, ErrorCode: code(err), AuthorizedOperations: allTopicOperations}
+	reply := kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, ErrorCode: code(err), AuthorizedOperations: c.operations(access.Topic(name))}
 	if err != nil {
 		return reply
 	}

@@ -2,22 +2,28 @@ package gateway
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"google.golang.org/protobuf/proto"
 
+	"virga/internal/access"
 	"virga/internal/metapb"
 	"virga/metadata"
 )
 
 func describeTransactions(c *call, request *kmsg.DescribeTransactionsRequest) kmsg.Response {
 	asked, _ := distinct(request.TransactionalIDs, func(id string) string { return id })
-	views, catalog, err := c.readTransactions(asked)
+	refused := map[string]error{}
+	views, catalog, err := c.readTransactions(slices.DeleteFunc(slices.Clone(asked), func(id string) bool {
+		refused[id] = c.checkTransactionalID(id)
+		return refused[id] != nil
+	}))
 	response := request.ResponseKind().(*kmsg.DescribeTransactionsResponse)
 	for _, id := range asked {
 		reply, view := kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: id}, views[id]
-		switch err := cmp.Or(checkTransactionalID(id), err); {
+		switch err := cmp.Or(refused[id], err); {
 		case err != nil:
 			reply.ErrorCode = coordinatorCode(err, true)
 		case view == nil:
@@ -27,7 +33,7 @@ func describeTransactions(c *call, request *kmsg.DescribeTransactionsRequest) km
 			reply.State, reply.TimeoutMillis, reply.StartTimestamp = transactionStates[t.GetPhase()], t.GetTimeoutMs(), t.GetStartedMs()
 			reply.ProducerID, reply.ProducerEpoch = t.GetHolder().GetProducer(), int16(t.GetHolder().GetEpoch())
 			for _, held := range view.GetTopics() {
-				if topic := catalog.WithID(metapb.TopicID(held.GetTopic())); topic != nil {
+				if topic := catalog.WithID(metapb.TopicID(held.GetTopic())); topic != nil && c.may(c.api.rule.topic, access.Topic(topic.GetName())) {
 					reply.Topics = append(reply.Topics, kmsg.DescribeTransactionsResponseTransactionStateTopic{Topic: topic.GetName(), Partitions: held.GetIndexes()})
 				}
 			}

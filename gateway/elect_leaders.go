@@ -1,6 +1,8 @@
 package gateway
 
 import (
+	"cmp"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -37,15 +39,27 @@ func electLeaders(c *call, request *kmsg.ElectLeadersRequest) kmsg.Response {
 		}
 	}
 	for _, t := range request.Topics {
-		reply := kmsg.ElectLeadersResponseTopic{Topic: t.Topic}
-		for _, index := range t.Partitions {
+		response.Topics = append(response.Topics, electionReply(t, func(index int32) error {
 			_, err := read.partition(t.Topic, index)
-			if err == nil {
-				err = errElectionNotNeeded
-			}
-			reply.Partitions = append(reply.Partitions, kmsg.ElectLeadersResponseTopicPartition{Partition: index, ErrorCode: code(err), ErrorMessage: message(err)})
-		}
-		response.Topics = append(response.Topics, reply)
+			return cmp.Or(err, errElectionNotNeeded)
+		}))
 	}
 	return response
+}
+
+func refuseElectLeaders(request *kmsg.ElectLeadersRequest, err error) kmsg.Response {
+	response := &kmsg.ElectLeadersResponse{Version: request.Version, ErrorCode: code(err)}
+	for _, t := range request.Topics {
+		response.Topics = append(response.Topics, electionReply(t, func(int32) error { return err }))
+	}
+	return response
+}
+
+func electionReply(t kmsg.ElectLeadersRequestTopic, outcome func(partition int32) error) kmsg.ElectLeadersResponseTopic {
+	reply := kmsg.ElectLeadersResponseTopic{Topic: t.Topic}
+	for _, index := range t.Partitions {
+		err := outcome(index)
+		reply.Partitions = append(reply.Partitions, kmsg.ElectLeadersResponseTopicPartition{Partition: index, ErrorCode: code(err), ErrorMessage: message(err)})
+	}
+	return reply
 }

@@ -10,7 +10,7 @@ import (
 // next transaction never has to wait for this one.
 func endTxn(c *call, request *kmsg.EndTxnRequest) kmsg.Response {
 	var next *metapb.Holder
-	err := checkTransactionalID(request.TransactionalID)
+	err := c.checkTransactionalID(request.TransactionalID)
 	if err == nil {
 		next, err = c.conn.session.EndTransaction(c.ctx, &metapb.EndTransaction{
 			Id: []byte(request.TransactionalID), Holder: holder(request.ProducerID, request.ProducerEpoch),

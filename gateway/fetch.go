@@ -73,7 +73,7 @@ func (f *fetcher) route(i int, topicErr error) kmsg.FetchResponseTopic {
 	t, ref := &f.request.Topics[i], f.ref(i)
 	var topic *metapb.Topic
 	if topicErr == nil {
-		topic, topicErr = ref.in(f.catalog)
+		topic, topicErr = f.allowedTopic(ref, f.catalog)
 	}
 	nearer := f.nearerReplicas(topic)
 	replies := make([]kmsg.FetchResponseTopicPartition, len(t.Partitions))
@@ -135,13 +135,21 @@ func (f *fetcher) read() {
 	}
 	until, cancel := context.WithTimeout(f.conn.reading, wait)
 	defer cancel()
+	if !f.rights.Unrestricted && wait > rightsInterval {
+		go f.watchRights(until, cancel, f.catalog.GetTopics())
+	}
 	var got []objectlog.Got
 	got, f.replyGrant = f.conn.gateway.options.Log.Fetch(f.conn.ctx, objectlog.Fetch{
 		Wants: f.wants, MinBytes: int(f.request.MinBytes), MaxBytes: max(int(f.request.MaxBytes), 0), Until: until,
 		Committed: f.request.IsolationLevel == readCommitted,
 	})
+	revoked := f.revoked()
 	for i, row := range f.rows {
-		f.answer(row, got[i])
+		if err := revoked[row.topic]; err != nil {
+			f.refuse(row.reply, err)
+		} else {
+			f.answer(row, got[i])
+		}
 	}
 }
 
@@ -173,7 +181,8 @@ func (f *fetcher) answer(row fetchRow, got objectlog.Got) {
 
 func (f *fetcher) refuse(reply *kmsg.FetchResponseTopicPartition, err error) {
 	reply.ErrorCode, reply.HighWatermark, reply.PreferredReadReplica = readCode(err, f.request.Version >= 6), -1, -1
-	if reply.ErrorCode == kerr.UnknownTopicOrPartition.Code || reply.ErrorCode == kerr.UnknownTopicID.Code {
+	switch reply.ErrorCode {
+	case kerr.UnknownTopicOrPartition.Code, kerr.UnknownTopicID.Code, kerr.TopicAuthorizationFailed.Code:
 		reply.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
 	}
 }

@@ -1,6 +1,8 @@
 package gateway
 
 import (
+	"sync"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"virga/internal/fault"
@@ -15,28 +17,42 @@ const (
 
 var errUnknownCoordinator = fault.InvalidRequest.New("Virga coordinates consumer groups and transactions only")
 
+// findCoordinatorHasKeys is the version from which a request has many keys.
+const findCoordinatorHasKeys = 4
+
 // findCoordinator names a gateway, which forwards to the real coordinator.
 func findCoordinator(c *call, request *kmsg.FindCoordinatorRequest) kmsg.Response {
-	found := kmsg.FindCoordinatorResponseCoordinator{NodeID: -1, Port: -1}
-	// Without a catalog the answer is this gateway, which is as good as any.
-	var catalog *metadata.Catalog
+	check := func(string) error { return errUnknownCoordinator }
 	switch request.CoordinatorType {
 	case groupCoordinator:
-		catalog = c.provideOffsetsTopic()
+		check = c.checkGroup
 	case transactionCoordinator:
-		catalog, _ = c.metadata().CachedCatalog(c.ctx, metadata.Selection{})
-	default:
-		found.ErrorCode, found.ErrorMessage = code(errUnknownCoordinator), message(errUnknownCoordinator)
+		check = c.checkTransaction
 	}
-	if found.ErrorCode == 0 {
-		b := c.brokers(catalog).nearest()
-		found.NodeID, found.Host, found.Port = int32(b.id), b.host, b.port
+	nearest := sync.OnceValue(func() broker {
+		// Without a catalog the answer is this gateway, which is as good as any.
+		if request.CoordinatorType == groupCoordinator {
+			return c.brokers(c.provideOffsetsTopic()).nearest()
+		}
+		catalog, _ := c.metadata().CachedCatalog(c.ctx, metadata.Selection{})
+		return c.brokers(catalog).nearest()
+	})
+	find := func(key string) kmsg.FindCoordinatorResponseCoordinator {
+		if err := check(key); err != nil {
+			return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1, ErrorCode: code(err), ErrorMessage: message(err)}
+		}
+		b := nearest()
+		return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: int32(b.id), Host: b.host, Port: b.port}
 	}
+
 	response := request.ResponseKind().(*kmsg.FindCoordinatorResponse)
-	response.ErrorCode, response.ErrorMessage = found.ErrorCode, found.ErrorMessage
-	response.NodeID, response.Host, response.Port = found.NodeID, found.Host, found.Port
-	for _, found.Key = range request.CoordinatorKeys {
-		response.Coordinators = append(response.Coordinators, found)
+	if request.Version < findCoordinatorHasKeys {
+		found := find(request.CoordinatorKey)
+		response.ErrorCode, response.ErrorMessage = found.ErrorCode, found.ErrorMessage
+		response.NodeID, response.Host, response.Port = found.NodeID, found.Host, found.Port
+	}
+	for _, key := range request.CoordinatorKeys {
+		response.Coordinators = append(response.Coordinators, find(key))
 	}
 	return response
 }

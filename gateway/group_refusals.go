@@ -1,12 +1,19 @@
 package gateway
 
-import "github.com/twmb/franz-go/pkg/kmsg"
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
 
-// These word the replies for when the coordinator gave none. Each puts the code
+// These word the replies for when the coordinator gave none, or was not asked. Each puts the code
 // wherever a client of any version looks for it.
 
 func refuseJoinGroup(request *kmsg.JoinGroupRequest, code int16) kmsg.Response {
-	return &kmsg.JoinGroupResponse{Version: request.Version, ErrorCode: code, Generation: -1, MemberID: request.MemberID}
+	response := &kmsg.JoinGroupResponse{Version: request.Version, ErrorCode: code, Generation: -1}
+	if code != kerr.GroupAuthorizationFailed.Code {
+		response.MemberID = request.MemberID
+	}
+	return response
 }
 
 func refuseSyncGroup(request *kmsg.SyncGroupRequest, code int16) kmsg.Response {
@@ -28,13 +35,17 @@ func refuseConsumerGroupHeartbeat(request *kmsg.ConsumerGroupHeartbeatRequest, c
 func refuseOffsetCommit(request *kmsg.OffsetCommitRequest, code int16) kmsg.Response {
 	response := &kmsg.OffsetCommitResponse{Version: request.Version}
 	for _, t := range request.Topics {
-		topic := kmsg.OffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.TopicID}
-		for _, p := range t.Partitions {
-			topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: code})
-		}
-		response.Topics = append(response.Topics, topic)
+		response.Topics = append(response.Topics, refuseCommitOf(t, code))
 	}
 	return response
+}
+
+func refuseCommitOf(t kmsg.OffsetCommitRequestTopic, code int16) kmsg.OffsetCommitResponseTopic {
+	topic := kmsg.OffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.TopicID}
+	for _, p := range t.Partitions {
+		topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: code})
+	}
+	return topic
 }
 
 func refuseOffsetFetch(request *kmsg.OffsetFetchRequest, code int16) kmsg.Response {
@@ -44,15 +55,19 @@ func refuseOffsetFetch(request *kmsg.OffsetFetchRequest, code int16) kmsg.Respon
 	}
 	// Version 1 has no code but the partitions', and some clients read only those.
 	for _, t := range request.Topics {
-		topic := kmsg.OffsetFetchResponseTopic{Topic: t.Topic}
-		for _, index := range t.Partitions {
-			topic.Partitions = append(topic.Partitions, kmsg.OffsetFetchResponseTopicPartition{
-				Partition: index, Offset: -1, LeaderEpoch: -1, Metadata: new(""), ErrorCode: code,
-			})
-		}
-		response.Topics = append(response.Topics, topic)
+		response.Topics = append(response.Topics, refuseOffsetsOf(t.Topic, t.Partitions, code))
 	}
 	return response
+}
+
+func refuseOffsetsOf(name string, partitions []int32, code int16) kmsg.OffsetFetchResponseTopic {
+	topic := kmsg.OffsetFetchResponseTopic{Topic: name}
+	for _, index := range partitions {
+		topic.Partitions = append(topic.Partitions, kmsg.OffsetFetchResponseTopicPartition{
+			Partition: index, Offset: -1, LeaderEpoch: -1, Metadata: new(""), ErrorCode: code,
+		})
+	}
+	return topic
 }
 
 func refuseOffsetDelete(request *kmsg.OffsetDeleteRequest, code int16) kmsg.Response {

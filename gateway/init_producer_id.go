@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"virga/internal/access"
 	"virga/internal/metapb"
 	"virga/metadata"
 )
@@ -15,6 +16,9 @@ import (
 func initProducerID(c *call, request *kmsg.InitProducerIDRequest) kmsg.Response {
 	response := request.ResponseKind().(*kmsg.InitProducerIDResponse)
 	response.ProducerID, response.ProducerEpoch = -1, -1
+	if response.ErrorCode = code(c.checkProducer(request.TransactionalID)); response.ErrorCode != 0 {
+		return response
+	}
 	if request.Version >= 3 && (request.ProducerID == -1) != (request.ProducerEpoch == -1) {
 		response.ErrorCode = kerr.InvalidRequest.Code
 		return response
@@ -35,8 +39,20 @@ func initProducerID(c *call, request *kmsg.InitProducerIDRequest) kmsg.Response 
 	return response
 }
 
+// checkProducer gives a producer id to any client that may write to some topic.
+func (c *call) checkProducer(transactionalID *string) error {
+	rule := c.api.rule
+	switch {
+	case transactionalID != nil:
+		return c.checkTransaction(*transactionalID)
+	case c.holds(func(r access.Rights) bool { return r.AllowsSome(rule.topic, kmsg.ACLResourceTypeTopic) }):
+		return nil
+	}
+	return c.check(rule.orCluster, access.Cluster)
+}
+
 func (c *call) initTransactions(request *kmsg.InitProducerIDRequest) (*metapb.Holder, error) {
-	if err := checkTransactionalID(*request.TransactionalID); err != nil {
+	if err := c.checkTransactionalID(*request.TransactionalID); err != nil {
 		return nil, err
 	}
 	catalog, err := c.catalog(metadata.Selection{})

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -57,12 +58,13 @@ func listOffsets(c *call, request *kmsg.ListOffsetsRequest) kmsg.Response {
 	var questions []offsetQuestion
 	for _, t := range request.Topics {
 		replies := make([]kmsg.ListOffsetsResponseTopicPartition, 0, len(t.Partitions))
+		denied := c.checkTopic(t.Topic)
 		for _, p := range t.Partitions {
-			n, err := times[key{t.Topic, p.Partition}], lookupErr
+			n, err := times[key{t.Topic, p.Partition}], cmp.Or(denied, lookupErr)
 			if delete(times, key{t.Topic, p.Partition}); n == 0 {
 				continue
 			}
-			if n > 1 {
+			if n > 1 && denied == nil {
 				err = kerr.InvalidRequest
 			} else if err == nil {
 				err = checkOffsetQuestion(request.Version, catalog, t.Topic, p)

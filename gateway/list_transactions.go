@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"virga/internal/access"
 	"virga/internal/metapb"
 )
 
@@ -47,7 +48,7 @@ func listTransactions(c *call, request *kmsg.ListTransactionsRequest) kmsg.Respo
 		if err != nil {
 			return refuse(err)
 		}
-		if !wanted(view) {
+		if !wanted(view) || !c.may(c.api.rule.transaction, access.Transaction(string(view.GetId()))) {
 			continue
 		}
 		if size += rowBytes + len(view.GetId()); size > maxTransactionReplyBytes {

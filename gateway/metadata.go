@@ -7,17 +7,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"virga/internal/access"
 	"virga/internal/fault"
 	"virga/internal/ids"
 	"virga/internal/metapb"
 	"virga/internal/property"
 	"virga/metadata"
-)
-
-// What a client may do, as bits numbered by Kafka's ACL operations: everything.
-const (
-	allTopicOperations   = 1<<3 | 1<<4 | 1<<5 | 1<<6 | 1<<7 | 1<<8 | 1<<10 | 1<<11
-	allClusterOperations = 1<<5 | 1<<7 | 1<<8 | 1<<9 | 1<<10 | 1<<11 | 1<<12
 )
 
 func describeMetadata(c *call, request *kmsg.MetadataRequest) kmsg.Response {
@@ -49,20 +44,22 @@ func describeMetadata(c *call, request *kmsg.MetadataRequest) kmsg.Response {
 	}
 	response.ClusterID, response.ControllerID = new(c.conn.gateway.options.Cluster.String()), int32(view.nearest().id)
 	if request.IncludeClusterAuthorizedOperations {
-		response.AuthorizedOperations = allClusterOperations
+		response.AuthorizedOperations = c.clusterOperations()
 	}
 	if s.All {
 		for _, topic := range catalog.GetTopics() {
-			response.Topics = append(response.Topics, describeTopic(request, topic, view, catalog.LeaderEpoch()))
+			if c.may(c.api.rule.topic, access.Topic(topic.GetName())) {
+				response.Topics = append(response.Topics, c.describeTopic(request, topic, view, catalog.LeaderEpoch()))
+			}
 		}
 	}
 	for _, ref := range refs {
 		if err != nil {
 			response.Topics = append(response.Topics, refusedTopic(ref, kerr.LeaderNotAvailable))
-		} else if topic, missing := ref.in(catalog); missing != nil {
+		} else if topic, missing := c.allowedTopic(ref, catalog); missing != nil {
 			response.Topics = append(response.Topics, refusedTopic(ref, whyMissing(ref, refusals[ref.name], missing)))
 		} else {
-			response.Topics = append(response.Topics, describeTopic(request, topic, view, catalog.LeaderEpoch()))
+			response.Topics = append(response.Topics, c.describeTopic(request, topic, view, catalog.LeaderEpoch()))
 		}
 	}
 	return response
@@ -109,11 +106,16 @@ func metadataTopics(request *kmsg.MetadataRequest) (refs []topicRef, s metadata.
 func (c *call) autoCreate(catalog *metadata.Catalog, names []string) (outcomes map[string]error) {
 	cluster := catalog.Defaults.Cluster()
 	for _, name := range names {
-		if !cluster.AutoCreateTopics || catalog.Named(name) != nil || property.CheckNewTopicName(name) != nil {
+		if !cluster.AutoCreateTopics || catalog.Named(name) != nil || property.CheckNewTopicName(name) != nil || !c.may(c.api.rule.topic, access.Topic(name)) {
 			continue
 		}
 		if outcomes == nil {
 			outcomes = map[string]error{}
+		}
+		if !c.may(opCreate, access.Cluster) {
+			if outcomes[name] = c.check(opCreate, access.Topic(name)); outcomes[name] != nil {
+				continue
+			}
 		}
 		id := ids.NewTopic()
 		topic := &metapb.Topic{
@@ -121,7 +123,7 @@ func (c *call) autoCreate(catalog *metadata.Catalog, names []string) (outcomes m
 			Overrides: catalog.Defaults.Inheritance(),
 		}
 		if outcomes[name] = checkMode(catalog, topic); outcomes[name] == nil {
-			outcomes[name] = c.conn.session.CreateTopic(c.ctx, &metapb.CreateTopic{Topic: topic, MaxPartitions: cluster.MaxPartitions})
+			outcomes[name] = c.createTopic(catalog, &metapb.CreateTopic{Topic: topic, MaxPartitions: cluster.MaxPartitions})
 		}
 	}
 	return outcomes
@@ -129,10 +131,11 @@ func (c *call) autoCreate(catalog *metadata.Catalog, names []string) (outcomes m
 
 func whyMissing(ref topicRef, refusal, missing error) error {
 	switch {
-	case ref.byID:
+	case ref.byID || errors.Is(missing, kerr.TopicAuthorizationFailed):
 	case property.CheckTopicName(ref.name) != nil:
 		return kerr.InvalidTopicException
-	case errors.Is(refusal, fault.InvalidTopic) || errors.Is(refusal, fault.PolicyViolation) || errors.Is(refusal, fault.InvalidConfig):
+	case errors.Is(refusal, fault.InvalidTopic) || errors.Is(refusal, fault.PolicyViolation) || errors.Is(refusal, fault.InvalidConfig),
+		errors.Is(refusal, kerr.TopicAuthorizationFailed):
 		return refusal
 	}
 	return missing
@@ -146,11 +149,11 @@ func refusedTopic(ref topicRef, err error) kmsg.MetadataResponseTopic {
 	return t
 }
 
-func describeTopic(request *kmsg.MetadataRequest, topic *metapb.Topic, view brokers, epoch ids.LeaderEpoch) kmsg.MetadataResponseTopic {
+func (c *call) describeTopic(request *kmsg.MetadataRequest, topic *metapb.Topic, view brokers, epoch ids.LeaderEpoch) kmsg.MetadataResponseTopic {
 	t := kmsg.NewMetadataResponseTopic()
 	t.Topic, t.TopicID, t.IsInternal = new(topic.GetName()), topic.TopicID(), isInternal(topic)
 	if request.IncludeTopicAuthorizedOperations {
-		t.AuthorizedOperations = allTopicOperations
+		t.AuthorizedOperations = c.operations(access.Topic(topic.GetName()))
 	}
 	placement := view.placement(topic)
 	t.Partitions = make([]kmsg.MetadataResponseTopicPartition, topic.GetPartitions())

@@ -1,6 +1,8 @@
 package gateway
 
 import (
+	"cmp"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -26,8 +28,9 @@ func offsetForLeaderEpoch(c *call, request *kmsg.OffsetForLeaderEpochRequest) km
 	var awaited []*kmsg.OffsetForLeaderEpochResponseTopicPartition
 	for _, t := range request.Topics {
 		replies := make([]kmsg.OffsetForLeaderEpochResponseTopicPartition, len(t.Partitions))
+		topicErr := cmp.Or(c.checkTopic(t.Topic), lookupErr)
 		for i, p := range t.Partitions {
-			err := lookupErr
+			err := topicErr
 			if err == nil {
 				if err = checkEpoch(p.CurrentLeaderEpoch, catalog); !catalog.Named(t.Topic).Has(p.Partition) {
 					err = kerr.UnknownTopicOrPartition

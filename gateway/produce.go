@@ -70,6 +70,9 @@ func (p *produce) ref(t *kmsg.ProduceRequestTopic) topicRef {
 
 // lookUp trusts the cache, except to say that a partition does not exist.
 func (p *produce) lookUp(ctx context.Context) (*metadata.Catalog, error) {
+	if err := p.loadRights(ctx); err != nil {
+		return nil, err
+	}
 	var s metadata.Selection
 	for i := range p.request.Topics {
 		p.ref(&p.request.Topics[i]).addTo(&s)
@@ -98,7 +101,7 @@ func (p *produce) route(catalog *metadata.Catalog, lookupErr error) objectlog.Re
 	requestErr := lookupErr
 	if requestErr == nil {
 		write.ProducerExpiry = catalog.Defaults.Cluster().ProducerIDExpiration
-		requestErr = p.checkTransaction()
+		requestErr = p.checkTransactional()
 	}
 	p.response.Topics = make([]kmsg.ProduceResponseTopic, len(p.request.Topics))
 	for i, t := range p.request.Topics {
@@ -133,7 +136,7 @@ func (p *produce) target(catalog *metadata.Catalog, ref topicRef, requestErr err
 	if requestErr != nil {
 		return objectlog.Write{}, requestErr
 	}
-	topic, err := ref.in(catalog)
+	topic, err := p.allowedTopic(ref, catalog)
 	if err != nil {
 		return objectlog.Write{}, err
 	}
@@ -146,11 +149,21 @@ func (p *produce) target(catalog *metadata.Catalog, ref topicRef, requestErr err
 	}, nil
 }
 
-func (p *produce) checkTransaction() error {
+// checkTransactional applies to a request with a transactional batch. On other
+// batches a transactional id has no effect.
+func (p *produce) checkTransactional() error {
+	id := p.request.TransactionID
+	if id != nil && p.rights.Unrestricted {
+		return nil
+	}
 	for _, t := range p.request.Topics {
 		for _, part := range t.Partitions {
-			if p.request.TransactionID == nil && objectlog.Transactional(part.Records) {
+			switch {
+			case !objectlog.Transactional(part.Records):
+			case id == nil:
 				return kerr.TransactionalIDAuthorizationFailed
+			default:
+				return p.checkTransaction(*id)
 			}
 		}
 	}

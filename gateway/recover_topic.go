@@ -20,15 +20,15 @@ const maxDeletedTopics = 50_000
 func recoveryAPIs() []api {
 	return []api{
 		{
-			key: kmsg.Key(clusterapi.DeletedTopicsKey), maxFrame: clusterapi.MaxRequestBytes, reads: true, handle: handler(listDeletedTopics),
+			key: kmsg.Key(clusterapi.DeletedTopicsKey), maxFrame: clusterapi.MaxRequestBytes, reads: true, rule: rule{cluster: opDescribe}, handle: handler(listDeletedTopics),
 			ownName: "DeletedTopics", own: func() kmsg.Request { return &clusterapi.DeletedTopicsRequest{} },
 		},
 		{
-			key: kmsg.Key(clusterapi.UndeleteTopicKey), maxFrame: clusterapi.MaxRequestBytes, handle: handler(undeleteTopic),
+			key: kmsg.Key(clusterapi.UndeleteTopicKey), maxFrame: clusterapi.MaxRequestBytes, rule: rule{cluster: opAlter}, handle: handler(undeleteTopic),
 			ownName: "UndeleteTopic", own: func() kmsg.Request { return &clusterapi.UndeleteTopicRequest{} },
 		},
 		{
-			key: kmsg.Key(clusterapi.PurgeTopicKey), maxFrame: clusterapi.MaxRequestBytes, handle: handler(purgeTopic),
+			key: kmsg.Key(clusterapi.PurgeTopicKey), maxFrame: clusterapi.MaxRequestBytes, rule: rule{cluster: opAlter}, handle: handler(purgeTopic),
 			ownName: "PurgeTopic", own: func() kmsg.Request { return &clusterapi.PurgeTopicRequest{} },
 		},
 	}

@@ -26,14 +26,24 @@ func txnOffsetCommit(c *call, request *kmsg.TxnOffsetCommitRequest) kmsg.Respons
 	for _, t := range request.Topics {
 		ref(t).addTo(&s)
 	}
-	read := c.readTopics(s)
+	read := topicsRead{err: c.checkTransaction(request.TransactionalID)}
+	if read.err == nil {
+		read.err = c.checkGroup(request.Group)
+	}
+	if read.err == nil {
+		read = c.readTopics(s)
+	}
 
 	command, response := newStageOffsets(request), request.ResponseKind().(*kmsg.TxnOffsetCommitResponse)
 	var staged []*kmsg.TxnOffsetCommitResponseTopicPartition
 	for _, t := range request.Topics {
 		replies := make([]kmsg.TxnOffsetCommitResponseTopicPartition, len(t.Partitions))
+		allowed := read
+		if read.err == nil {
+			allowed.err = c.checkRef(ref(t), read.Catalog)
+		}
 		for i, p := range t.Partitions {
-			write, err := read.offsetWrite(ref(t), p, request.Version)
+			write, err := allowed.offsetWrite(ref(t), p, request.Version)
 			if replies[i].Partition, replies[i].ErrorCode = p.Partition, coordinatorCode(err, false); err == nil {
 				command.Offsets, staged = append(command.Offsets, write), append(staged, &replies[i])
 			}

@@ -65,16 +65,25 @@ func (c *Client) FreshAccess(ctx context.Context) (*access.State, error) {
 		return last.state, nil
 	}
 	read := &accessRead{state: last.state, number: c.access.begun.Add(1), generation: c.topics.fedGeneration()}
-	// Each page is checked against all shards, so the last leaves one view.
-	for more := true; more; {
-		answer, err := c.router.query(ctx, &metapb.Query{Body: &metapb.Query_Access{Access: &metapb.AccessQuery{Revisions: read.state.Revisions()}}})
-		if err != nil {
-			return nil, err
-		}
-		read.state, more = read.state.With(answer.GetAccess().GetShards()), answer.GetAccess().GetMore()
+	var err error
+	if read.state, err = catchUp(last.state, func(q *metapb.Query) (*metapb.Answer, error) { return c.router.query(ctx, q) }); err != nil {
+		return nil, err
 	}
 	c.access.latest.Store(read)
 	return read.state, nil
+}
+
+// catchUp reads the shards that have changed. Each page is checked against all
+// shards, so the last leaves one view.
+func catchUp(state *access.State, ask func(*metapb.Query) (*metapb.Answer, error)) (*access.State, error) {
+	for more := true; more; {
+		answer, err := ask(&metapb.Query{Body: &metapb.Query_Access{Access: &metapb.AccessQuery{Revisions: state.Revisions()}}})
+		if err != nil {
+			return nil, err
+		}
+		state, more = state.With(answer.GetAccess().GetShards()), answer.GetAccess().GetMore()
+	}
+	return state, nil
 }
 
 // ChangeAccess changes users, ACLs and quotas, whole or not at all.

@@ -1,10 +1,12 @@
 package metadata
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
 
+	"virga/internal/access"
 	"virga/internal/kv"
 	"virga/internal/metapb"
 	"virga/internal/property"
@@ -21,6 +23,7 @@ type groupHost struct {
 	version  uint64
 	topics   group.Topics
 	settings group.Settings
+	access   *access.State
 }
 
 func (h *groupHost) Propose(ctx context.Context, change *metapb.GroupChange) error {
@@ -61,12 +64,16 @@ func (h *groupHost) load(version uint64) error {
 	if err != nil {
 		return err
 	}
+	acls, err := catchUp(cmp.Or(h.access, access.Empty()), server.answer)
+	if err != nil {
+		return err
+	}
 	topics := make([]group.Topic, len(catalog.GetTopics()))
 	for i, t := range catalog.GetTopics() {
 		topics[i] = group.Topic{ID: t.TopicID(), Name: t.GetName(), Partitions: t.GetPartitions()}
 	}
 	c := property.Defaults{Static: server.options.Properties, Dynamic: catalog.GetProperties().GetValues()}.Cluster()
-	h.version, h.topics = version, group.NewTopics(version, topics)
+	h.version, h.access, h.topics = version, acls, group.NewTopics(version, topics, acls)
 	h.settings = group.Settings{
 		MinSessionTimeout:             c.GroupMinSessionTimeout,
 		MaxSessionTimeout:             c.GroupMaxSessionTimeout,

@@ -127,7 +127,7 @@ func (o *office) coordinate(ctx context.Context, f *metapb.Forward) ([]byte, err
 	if err := request.ReadFrom(f.GetBody()); err != nil {
 		return nil, fault.InvalidRequest.Wrap(err)
 	}
-	response, err := o.groups.Handle(ctx, group.Caller{ClientID: string(f.GetClientId()), Host: f.GetHost()}, request)
+	response, err := o.groups.Handle(ctx, group.Caller{ClientID: string(f.GetClientId()), Host: f.GetHost(), Principal: string(f.GetPrincipal())}, request)
 	if err != nil {
 		// Flattened, since ErrNotLeader would promise that nothing was done.
 		return nil, metapb.NewFault(err).Err()

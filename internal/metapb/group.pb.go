@@ -637,10 +637,12 @@ func (x *GroupConsumer) GetTopicsHash() uint64 {
 type GroupMemberRow struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The id was handed out, but nobody has joined with it yet.
-	Pending            bool   `protobuf:"varint,1,opt,name=pending,proto3" json:"pending,omitempty"`
-	InstanceId         []byte `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3,oneof" json:"instance_id,omitempty"`
-	ClientId           []byte `protobuf:"bytes,3,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
-	ClientHost         []byte `protobuf:"bytes,4,opt,name=client_host,json=clientHost,proto3" json:"client_host,omitempty"`
+	Pending    bool   `protobuf:"varint,1,opt,name=pending,proto3" json:"pending,omitempty"`
+	InstanceId []byte `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3,oneof" json:"instance_id,omitempty"`
+	ClientId   []byte `protobuf:"bytes,3,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
+	ClientHost []byte `protobuf:"bytes,4,opt,name=client_host,json=clientHost,proto3" json:"client_host,omitempty"`
+	// Empty if ACLs do not restrict the member.
+	Principal          []byte `protobuf:"bytes,18,opt,name=principal,proto3" json:"principal,omitempty"`
 	SessionTimeoutMs   int64  `protobuf:"varint,5,opt,name=session_timeout_ms,json=sessionTimeoutMs,proto3" json:"session_timeout_ms,omitempty"`
 	RebalanceTimeoutMs int64  `protobuf:"varint,6,opt,name=rebalance_timeout_ms,json=rebalanceTimeoutMs,proto3" json:"rebalance_timeout_ms,omitempty"`
 	// Of a member that speaks the classic protocol, in a group of either kind.
@@ -715,6 +717,13 @@ func (x *GroupMemberRow) GetClientId() []byte {
 func (x *GroupMemberRow) GetClientHost() []byte {
 	if x != nil {
 		return x.ClientHost
+	}
+	return nil
+}
+
+func (x *GroupMemberRow) GetPrincipal() []byte {
+	if x != nil {
+		return x.Principal
 	}
 	return nil
 }
@@ -1055,14 +1064,15 @@ const file_internal_metapb_group_proto_rawDesc = "" +
 	"\rGroupConsumer\x12!\n" +
 	"\ftarget_epoch\x18\x01 \x01(\x05R\vtargetEpoch\x12\x1f\n" +
 	"\vtopics_hash\x18\x02 \x01(\x06R\n" +
-	"topicsHash\"\xa7\x05\n" +
+	"topicsHash\"\xc5\x05\n" +
 	"\x0eGroupMemberRow\x12\x18\n" +
 	"\apending\x18\x01 \x01(\bR\apending\x12$\n" +
 	"\vinstance_id\x18\x02 \x01(\fH\x00R\n" +
 	"instanceId\x88\x01\x01\x12\x1b\n" +
 	"\tclient_id\x18\x03 \x01(\fR\bclientId\x12\x1f\n" +
 	"\vclient_host\x18\x04 \x01(\fR\n" +
-	"clientHost\x12,\n" +
+	"clientHost\x12\x1c\n" +
+	"\tprincipal\x18\x12 \x01(\fR\tprincipal\x12,\n" +
 	"\x12session_timeout_ms\x18\x05 \x01(\x03R\x10sessionTimeoutMs\x120\n" +
 	"\x14rebalance_timeout_ms\x18\x06 \x01(\x03R\x12rebalanceTimeoutMs\x127\n" +
 	"\tprotocols\x18\a \x03(\v2\x19.virga.meta.GroupProtocolR\tprotocols\x12\x1e\n" +

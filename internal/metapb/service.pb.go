@@ -452,8 +452,11 @@ type Load struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
 	BytesPerSecond int64                  `protobuf:"varint,1,opt,name=bytes_per_second,json=bytesPerSecond,proto3" json:"bytes_per_second,omitempty"`
 	Connections    int32                  `protobuf:"varint,2,opt,name=connections,proto3" json:"connections,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The bytes per second that it serves under each quota in use, by a hash of whose
+	// quota it is. A negative rate says that it would serve more if it could.
+	Demands       map[uint64]int64 `protobuf:"bytes,8,rep,name=demands,proto3" json:"demands,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"zigzag64,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Load) Reset() {
@@ -498,6 +501,13 @@ func (x *Load) GetConnections() int32 {
 		return x.Connections
 	}
 	return 0
+}
+
+func (x *Load) GetDemands() map[uint64]int64 {
+	if x != nil {
+		return x.Demands
+	}
+	return nil
 }
 
 type News struct {
@@ -712,7 +722,9 @@ type Forward struct {
 	ClientId []byte                 `protobuf:"bytes,5,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
 	Host     string                 `protobuf:"bytes,6,opt,name=host,proto3" json:"host,omitempty"`
 	// The term of the leader that it is meant for. Any other refuses it.
-	Term          uint64 `protobuf:"varint,15,opt,name=term,proto3" json:"term,omitempty"`
+	Term uint64 `protobuf:"varint,15,opt,name=term,proto3" json:"term,omitempty"`
+	// Empty if ACLs do not restrict the client.
+	Principal     []byte `protobuf:"bytes,7,opt,name=principal,proto3" json:"principal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -794,6 +806,13 @@ func (x *Forward) GetTerm() uint64 {
 		return x.Term
 	}
 	return 0
+}
+
+func (x *Forward) GetPrincipal() []byte {
+	if x != nil {
+		return x.Principal
+	}
+	return nil
 }
 
 type ListMembers struct {
@@ -1001,10 +1020,14 @@ const file_internal_metapb_service_proto_rawDesc = "" +
 	"\bcommands\x18\x01 \x03(\v2\x13.virga.meta.CommandR\bcommands\"V\n" +
 	"\x06Follow\x12&\n" +
 	"\x04feed\x18\x01 \x01(\v2\x12.virga.meta.FeedIDR\x04feed\x12$\n" +
-	"\x04load\x18\x02 \x01(\v2\x10.virga.meta.LoadR\x04load\"R\n" +
+	"\x04load\x18\x02 \x01(\v2\x10.virga.meta.LoadR\x04load\"\xc7\x01\n" +
 	"\x04Load\x12(\n" +
 	"\x10bytes_per_second\x18\x01 \x01(\x03R\x0ebytesPerSecond\x12 \n" +
-	"\vconnections\x18\x02 \x01(\x05R\vconnections\"\xf2\x01\n" +
+	"\vconnections\x18\x02 \x01(\x05R\vconnections\x127\n" +
+	"\ademands\x18\b \x03(\v2\x1d.virga.meta.Load.DemandsEntryR\ademands\x1a:\n" +
+	"\fDemandsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x06R\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x12R\x05value:\x028\x01\"\xf2\x01\n" +
 	"\x04News\x12&\n" +
 	"\x04feed\x18\x01 \x01(\v2\x12.virga.meta.FeedIDR\x04feed\x12-\n" +
 	"\achanges\x18\x02 \x01(\v2\x13.virga.meta.ChangesR\achanges\x12\x14\n" +
@@ -1024,7 +1047,7 @@ const file_internal_metapb_service_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\v2\x17.virga.meta.PartitionIDR\x02id\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\x12*\n" +
 	"\x06bounds\x18\x03 \x01(\v2\x12.virga.meta.BoundsR\x06bounds\x12,\n" +
-	"\aextents\x18\x04 \x03(\v2\x12.virga.meta.ExtentR\aextents\"\xa4\x01\n" +
+	"\aextents\x18\x04 \x03(\v2\x12.virga.meta.ExtentR\aextents\"\xc2\x01\n" +
 	"\aForward\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\x04R\x05lease\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\x05R\x03key\x12\x18\n" +
@@ -1032,7 +1055,8 @@ const file_internal_metapb_service_proto_rawDesc = "" +
 	"\x04body\x18\x04 \x01(\fR\x04body\x12\x1b\n" +
 	"\tclient_id\x18\x05 \x01(\fR\bclientId\x12\x12\n" +
 	"\x04host\x18\x06 \x01(\tR\x04host\x12\x12\n" +
-	"\x04term\x18\x0f \x01(\x04R\x04term\"\r\n" +
+	"\x04term\x18\x0f \x01(\x04R\x04term\x12\x1c\n" +
+	"\tprincipal\x18\a \x01(\fR\tprincipal\"\r\n" +
 	"\vListMembers\"(\n" +
 	"\fRemoveMember\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\"\xaa\x01\n" +
@@ -1059,7 +1083,7 @@ func file_internal_metapb_service_proto_rawDescGZIP() []byte {
 	return file_internal_metapb_service_proto_rawDescData
 }
 
-var file_internal_metapb_service_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_internal_metapb_service_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_internal_metapb_service_proto_goTypes = []any{
 	(*Request)(nil),         // 0: virga.meta.Request
 	(*Reply)(nil),           // 1: virga.meta.Reply
@@ -1074,54 +1098,56 @@ var file_internal_metapb_service_proto_goTypes = []any{
 	(*ListMembers)(nil),     // 10: virga.meta.ListMembers
 	(*RemoveMember)(nil),    // 11: virga.meta.RemoveMember
 	(*Member)(nil),          // 12: virga.meta.Member
-	nil,                     // 13: virga.meta.News.LoadsEntry
-	(*Query)(nil),           // 14: virga.meta.Query
-	(*JobRequest)(nil),      // 15: virga.meta.JobRequest
-	(*Disk)(nil),            // 16: virga.meta.Disk
-	(*Fault)(nil),           // 17: virga.meta.Fault
-	(*Result)(nil),          // 18: virga.meta.Result
-	(*Answer)(nil),          // 19: virga.meta.Answer
-	(*JobReply)(nil),        // 20: virga.meta.JobReply
-	(*Command)(nil),         // 21: virga.meta.Command
-	(*FeedID)(nil),          // 22: virga.meta.FeedID
-	(*PartitionID)(nil),     // 23: virga.meta.PartitionID
-	(*Bounds)(nil),          // 24: virga.meta.Bounds
-	(*Extent)(nil),          // 25: virga.meta.Extent
+	nil,                     // 13: virga.meta.Load.DemandsEntry
+	nil,                     // 14: virga.meta.News.LoadsEntry
+	(*Query)(nil),           // 15: virga.meta.Query
+	(*JobRequest)(nil),      // 16: virga.meta.JobRequest
+	(*Disk)(nil),            // 17: virga.meta.Disk
+	(*Fault)(nil),           // 18: virga.meta.Fault
+	(*Result)(nil),          // 19: virga.meta.Result
+	(*Answer)(nil),          // 20: virga.meta.Answer
+	(*JobReply)(nil),        // 21: virga.meta.JobReply
+	(*Command)(nil),         // 22: virga.meta.Command
+	(*FeedID)(nil),          // 23: virga.meta.FeedID
+	(*PartitionID)(nil),     // 24: virga.meta.PartitionID
+	(*Bounds)(nil),          // 25: virga.meta.Bounds
+	(*Extent)(nil),          // 26: virga.meta.Extent
 }
 var file_internal_metapb_service_proto_depIdxs = []int32{
 	3,  // 0: virga.meta.Request.propose:type_name -> virga.meta.Proposal
-	14, // 1: virga.meta.Request.query:type_name -> virga.meta.Query
+	15, // 1: virga.meta.Request.query:type_name -> virga.meta.Query
 	4,  // 2: virga.meta.Request.follow:type_name -> virga.meta.Follow
 	9,  // 3: virga.meta.Request.forward:type_name -> virga.meta.Forward
 	10, // 4: virga.meta.Request.list_members:type_name -> virga.meta.ListMembers
 	11, // 5: virga.meta.Request.remove_member:type_name -> virga.meta.RemoveMember
-	15, // 6: virga.meta.Request.job:type_name -> virga.meta.JobRequest
-	16, // 7: virga.meta.Request.report_disk:type_name -> virga.meta.Disk
+	16, // 6: virga.meta.Request.job:type_name -> virga.meta.JobRequest
+	17, // 7: virga.meta.Request.report_disk:type_name -> virga.meta.Disk
 	2,  // 8: virga.meta.Reply.redirect:type_name -> virga.meta.Redirect
-	17, // 9: virga.meta.Reply.fault:type_name -> virga.meta.Fault
-	18, // 10: virga.meta.Reply.results:type_name -> virga.meta.Result
-	19, // 11: virga.meta.Reply.answer:type_name -> virga.meta.Answer
+	18, // 9: virga.meta.Reply.fault:type_name -> virga.meta.Fault
+	19, // 10: virga.meta.Reply.results:type_name -> virga.meta.Result
+	20, // 11: virga.meta.Reply.answer:type_name -> virga.meta.Answer
 	6,  // 12: virga.meta.Reply.news:type_name -> virga.meta.News
 	12, // 13: virga.meta.Reply.members:type_name -> virga.meta.Member
-	20, // 14: virga.meta.Reply.job:type_name -> virga.meta.JobReply
-	21, // 15: virga.meta.Proposal.commands:type_name -> virga.meta.Command
-	22, // 16: virga.meta.Follow.feed:type_name -> virga.meta.FeedID
+	21, // 14: virga.meta.Reply.job:type_name -> virga.meta.JobReply
+	22, // 15: virga.meta.Proposal.commands:type_name -> virga.meta.Command
+	23, // 16: virga.meta.Follow.feed:type_name -> virga.meta.FeedID
 	5,  // 17: virga.meta.Follow.load:type_name -> virga.meta.Load
-	22, // 18: virga.meta.News.feed:type_name -> virga.meta.FeedID
-	7,  // 19: virga.meta.News.changes:type_name -> virga.meta.Changes
-	13, // 20: virga.meta.News.loads:type_name -> virga.meta.News.LoadsEntry
-	8,  // 21: virga.meta.Changes.partitions:type_name -> virga.meta.PartitionChange
-	23, // 22: virga.meta.PartitionChange.id:type_name -> virga.meta.PartitionID
-	24, // 23: virga.meta.PartitionChange.bounds:type_name -> virga.meta.Bounds
-	25, // 24: virga.meta.PartitionChange.extents:type_name -> virga.meta.Extent
-	5,  // 25: virga.meta.News.LoadsEntry.value:type_name -> virga.meta.Load
-	0,  // 26: virga.meta.Metadata.Call:input_type -> virga.meta.Request
-	1,  // 27: virga.meta.Metadata.Call:output_type -> virga.meta.Reply
-	27, // [27:28] is the sub-list for method output_type
-	26, // [26:27] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	13, // 18: virga.meta.Load.demands:type_name -> virga.meta.Load.DemandsEntry
+	23, // 19: virga.meta.News.feed:type_name -> virga.meta.FeedID
+	7,  // 20: virga.meta.News.changes:type_name -> virga.meta.Changes
+	14, // 21: virga.meta.News.loads:type_name -> virga.meta.News.LoadsEntry
+	8,  // 22: virga.meta.Changes.partitions:type_name -> virga.meta.PartitionChange
+	24, // 23: virga.meta.PartitionChange.id:type_name -> virga.meta.PartitionID
+	25, // 24: virga.meta.PartitionChange.bounds:type_name -> virga.meta.Bounds
+	26, // 25: virga.meta.PartitionChange.extents:type_name -> virga.meta.Extent
+	5,  // 26: virga.meta.News.LoadsEntry.value:type_name -> virga.meta.Load
+	0,  // 27: virga.meta.Metadata.Call:input_type -> virga.meta.Request
+	1,  // 28: virga.meta.Metadata.Call:output_type -> virga.meta.Reply
+	28, // [28:29] is the sub-list for method output_type
+	27, // [27:28] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_internal_metapb_service_proto_init() }
@@ -1150,7 +1176,7 @@ func file_internal_metapb_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_metapb_service_proto_rawDesc), len(file_internal_metapb_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -30,6 +30,10 @@ var cluster = newTable("cluster", append([]*property{
 		help: "Whether topics may be deleted.",
 	},
 	{
+		name: presetACLs, domain: presets,
+		help: "The ACLs that each new topic receives, as in: allow read to User:audit; deny write to User:ci from 10.9.0.0/16.",
+	},
+	{
 		name: "cloud_storage_enabled", domain: boolean, fallback: "true", readOnly: true,
 		help: "Always true: the cluster has a bucket.",
 	},

@@ -214,7 +214,7 @@ func (mb *member) checkEpoch(epoch int32, owned holdings) *refusal {
 // recordHeartbeat takes the fields that are present, and reports whether they
 // call for a new target.
 func (m *machine) recordHeartbeat(g *group, mb *member, c call, req *consumerHeartbeatRequest) (changed bool) {
-	update(g, mb, &mb.caller, c.caller)
+	g.recordCaller(mb, c.caller)
 	update(g, mb, &mb.sessionTimeout, m.settings.ConsumerSessionTimeout)
 	if req.RebalanceTimeoutMillis != -1 {
 		update(g, mb, &mb.rebalanceTimeout, millis(req.RebalanceTimeoutMillis))

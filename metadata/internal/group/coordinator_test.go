@@ -47,7 +47,7 @@ func (h *fakeHost) Topics() Topics {
 	if h.noCatalog.Load() {
 		return Topics{}
 	}
-	return NewTopics(1, []Topic{{ids.Topic{1}, "orders", 4}, {ids.Topic{2}, "wide", manyPartitions}})
+	return NewTopics(1, []Topic{{ids.Topic{1}, "orders", 4}, {ids.Topic{2}, "wide", manyPartitions}}, nil)
 }
 
 func (h *fakeHost) set(change func()) {

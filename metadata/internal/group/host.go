@@ -11,6 +11,7 @@ import (
 	"context"
 	"time"
 
+	"virga/internal/access"
 	"virga/internal/ids"
 	"virga/internal/kv"
 	"virga/internal/metapb"
@@ -49,8 +50,9 @@ type Settings struct {
 	OffsetMetadataMaxBytes int // offset.metadata.max.bytes
 }
 
-// Caller is the client behind a request. Host is its IP address.
-type Caller struct{ ClientID, Host string }
+// Caller is the client behind a request. Host is its IP address. Principal is
+// empty if ACLs do not restrict it.
+type Caller struct{ ClientID, Host, Principal string }
 
 // Topic is what groups need to know of a topic.
 type Topic struct {
@@ -66,11 +68,13 @@ type Topics struct {
 	version uint64
 	byName  map[string]Topic
 	byID    map[ids.Topic]Topic
+	acls    *access.State
 }
 
-// NewTopics returns a catalog of all. Versions start at 1, and differ if the catalogs do.
-func NewTopics(version uint64, all []Topic) Topics {
-	t := Topics{version, make(map[string]Topic, len(all)), make(map[ids.Topic]Topic, len(all))}
+// NewTopics returns a catalog of all, with the ACLs that say who sees which.
+// Versions start at 1, and differ if the catalogs or the ACLs do.
+func NewTopics(version uint64, all []Topic, acls *access.State) Topics {
+	t := Topics{version, make(map[string]Topic, len(all)), make(map[ids.Topic]Topic, len(all)), acls}
 	for _, topic := range all {
 		t.byName[topic.Name], t.byID[topic.ID] = topic, topic
 	}

@@ -124,7 +124,8 @@ func (m *machine) joinConsumerGroup(c call, g *group, req *kmsg.JoinGroupRequest
 		return r
 	}
 	g.recordJoin(mb, req)
-	mb.caller, mb.rack, mb.assignor = c.caller, sub.Rack, ""
+	g.recordCaller(mb, c.caller)
+	mb.rack, mb.assignor = sub.Rack, ""
 	changed := update(g, mb, &mb.regex, "")
 	m.retarget(g, g.subscribe(mb, sub.Topics) || changed)
 	m.reconcile(g, mb, m.topics.ownedIn(sub, mb.epoch))

@@ -48,7 +48,7 @@ func (g *group) memberRow(mb *member) *metapb.GroupMemberRow {
 	}
 	row := &metapb.GroupMemberRow{
 		Pending: pending, InstanceId: optionalBytes(mb.instance),
-		ClientId: []byte(mb.caller.ClientID), ClientHost: []byte(mb.caller.Host),
+		ClientId: []byte(mb.caller.ClientID), ClientHost: []byte(mb.caller.Host), Principal: []byte(mb.caller.Principal),
 		SessionTimeoutMs: mb.sessionTimeout.Milliseconds(), RebalanceTimeoutMs: mb.rebalanceTimeout.Milliseconds(),
 		Assignment: mb.assignment,
 		Epoch:      mb.epoch, PreviousEpoch: mb.previousEpoch,
@@ -75,7 +75,7 @@ func memberFromRow(id string, row *metapb.GroupMemberRow) (*member, error) {
 	}
 	mb := &member{
 		id: id, instance: optionalString(row.InstanceId), saved: row,
-		caller:         Caller{string(row.ClientId), string(row.ClientHost)},
+		caller:         Caller{string(row.ClientId), string(row.ClientHost), string(row.Principal)},
 		sessionTimeout: millis(row.SessionTimeoutMs), rebalanceTimeout: millis(row.RebalanceTimeoutMs),
 		classicSeat: classicSeat{assignment: row.Assignment},
 		consumerSeat: consumerSeat{

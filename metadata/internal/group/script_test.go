@@ -145,7 +145,7 @@ func (b *bench) setTopic(name string, partitions int32) {
 	if all[name] = topic; partitions == 0 {
 		delete(all, name)
 	}
-	b.topics = NewTopics(version, slices.Collect(maps.Values(all)))
+	b.topics = NewTopics(version, slices.Collect(maps.Values(all)), nil)
 	b.world.topics = b.topics
 }
 
@@ -157,7 +157,7 @@ func (b *bench) send(who *actor, req kmsg.Request) effects {
 	sent := kmsg.RequestForKey(req.Key())
 	sent.SetVersion(req.GetVersion())
 	b.check(sent.ReadFrom(req.AppendTo(nil)))
-	done, _ := b.machine.handle(b.world, call{ticket(len(b.asked)), Caller{who.name, "10.0.0.1"}, nonce}, sent)
+	done, _ := b.machine.handle(b.world, call{ticket(len(b.asked)), Caller{ClientID: who.name, Host: "10.0.0.1"}, nonce}, sent)
 	return done
 }
 

@@ -37,7 +37,8 @@ func (m *machine) retarget(g *group, changed bool) {
 		return
 	}
 	subs := newSubscriptions(m.topics)
-	hash := hashTopics(subs.ofGroup(g))
+	topics := subs.ofGroup(g)
+	hash := hashTopics(topics) + subs.hashHidden(g, topics)
 	if g.epoch == c.targetEpoch && hash != c.topicsHash || changed {
 		g.epoch++
 	}
@@ -84,14 +85,16 @@ func hashTopics(topics map[string]Topic) (sum uint64) {
 	return sum
 }
 
-// subscriptions resolves names and regular expressions to the topics that exist.
+// subscriptions resolves names and regular expressions to the topics that exist,
+// and that the member may describe.
 type subscriptions struct {
 	catalog Topics
 	matches map[string][]Topic
+	visible map[sight]bool
 }
 
 func newSubscriptions(catalog Topics) subscriptions {
-	return subscriptions{catalog, map[string][]Topic{"": nil}}
+	return subscriptions{catalog, map[string][]Topic{"": nil}, map[sight]bool{}}
 }
 
 // ofMember returns mb's topics in the order of their names.
@@ -111,12 +114,14 @@ func (s subscriptions) ofGroup(g *group) map[string]Topic {
 
 func (s subscriptions) collect(mb *member, into map[string]Topic) {
 	for _, name := range mb.topics {
-		if t, ok := s.catalog.byName[name]; ok {
+		if t, ok := s.catalog.byName[name]; ok && s.shows(mb, t) {
 			into[name] = t
 		}
 	}
 	for _, t := range s.match(mb.regex) {
-		into[t.Name] = t
+		if s.shows(mb, t) {
+			into[t.Name] = t
+		}
 	}
 }
 

@@ -1,0 +1,173 @@
+package gateway
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/internal/access"
+	"virga/internal/fault"
+	"virga/internal/metapb"
+)
+
+// maxACLChanges is Kafka's limit on what one request may create or delete.
+const maxACLChanges = 10_000
+
+var (
+	errNotSecured  = protocolErrorf(kerr.SecurityDisabled, "ACLs have no effect until the cluster is started with --auth")
+	errTooManyACLs = fault.PolicyViolation.Errorf("one request may create or delete %d ACLs", maxACLChanges)
+)
+
+func (c *call) checkSecured() error {
+	if !c.conn.gateway.secured() {
+		return errNotSecured
+	}
+	return nil
+}
+
+func aclDetails(a access.ACL) []string {
+	return []string{
+		"acl_permission", a.Permission.String(), "acl_principal", a.Principal, "acl_host", a.Host, "acl_operation", a.Operation.String(),
+		"resource_type", a.Type.String(), "pattern", a.Pattern.String(), "resource", a.Name,
+	}
+}
+
+// createACLs stores those that are valid in one command, so that an allowance is
+// never in force without the denial that came with it.
+func createACLs(c *call, request *kmsg.CreateACLsRequest) kmsg.Response {
+	if err := c.checkSecured(); err != nil {
+		return refuseCreateACLs(request, err)
+	}
+	if len(request.Creations) > maxACLChanges {
+		return refuseCreateACLs(request, errTooManyACLs)
+	}
+	acls, errs, change := make([]access.ACL, len(request.Creations)), make([]error, len(request.Creations)), &metapb.ChangeAccess{}
+	for i, r := range request.Creations {
+		acls[i] = access.ACL{
+			Principal: r.Principal, Name: r.ResourceName, Host: r.Host,
+			Type: r.ResourceType, Pattern: r.ResourcePatternType, Operation: r.Operation, Permission: r.PermissionType,
+		}
+		if err := acls[i].Check(); err != nil {
+			errs[i] = fault.InvalidRequest.Wrap(err)
+		} else {
+			change.Put = append(change.Put, acls[i].Row().Entry())
+		}
+	}
+	outcome := c.changeAccess(change)
+	response := request.ResponseKind().(*kmsg.CreateACLsResponse)
+	for i, err := range errs {
+		if err == nil {
+			err = outcome
+			c.changed(err, aclDetails(acls[i])...)
+		}
+		response.Results = append(response.Results, kmsg.CreateACLsResponseResult{ErrorCode: code(err), ErrorMessage: message(err)})
+	}
+	return response
+}
+
+func (c *call) changeAccess(change *metapb.ChangeAccess) error {
+	if len(change.GetPut())+len(change.GetRemove()) == 0 {
+		return nil
+	}
+	return c.conn.session.ChangeAccess(c.ctx, change)
+}
+
+func refuseCreateACLs(request *kmsg.CreateACLsRequest, err error) kmsg.Response {
+	result := kmsg.CreateACLsResponseResult{ErrorCode: code(err), ErrorMessage: message(err)}
+	return &kmsg.CreateACLsResponse{Version: request.Version, Results: slices.Repeat([]kmsg.CreateACLsResponseResult{result}, len(request.Creations))}
+}
+
+// readACLs makes a linearizable read.
+func (c *call) readACLs() (*access.State, error) {
+	if err := c.checkSecured(); err != nil {
+		return nil, err
+	}
+	return c.metadata().FreshAccess(c.ctx)
+}
+
+func matchACLs(state *access.State, f kmsg.DeleteACLsRequestFilter) (found []access.ACL, err error) {
+	filter := access.Filter{
+		Principal: f.Principal, Name: f.ResourceName, Host: f.Host,
+		Type: f.ResourceType, Pattern: f.ResourcePatternType, Operation: f.Operation, Permission: f.PermissionType,
+	}
+	if err := filter.Check(); err != nil {
+		return nil, fault.InvalidRequest.Wrap(err)
+	}
+	for acl := range state.ACLs() {
+		if filter.Matches(acl) {
+			found = append(found, acl)
+		}
+	}
+	return found, nil
+}
+
+func describeACLs(c *call, request *kmsg.DescribeACLsRequest) kmsg.Response {
+	var acls []access.ACL
+	state, err := c.readACLs()
+	if err == nil {
+		acls, err = matchACLs(state, kmsg.DeleteACLsRequestFilter{
+			ResourceType: request.ResourceType, ResourceName: request.ResourceName, ResourcePatternType: request.ResourcePatternType,
+			Principal: request.Principal, Host: request.Host, Operation: request.Operation, PermissionType: request.PermissionType,
+		})
+	}
+	response := &kmsg.DescribeACLsResponse{Version: request.Version, ErrorCode: code(err), ErrorMessage: message(err)}
+	places := map[access.ACL]int{}
+	for _, a := range acls {
+		resource := access.ACL{Type: a.Type, Pattern: a.Pattern, Name: a.Name}
+		i, seen := places[resource]
+		if !seen {
+			i, places[resource] = len(places), len(places)
+			response.Resources = append(response.Resources, kmsg.DescribeACLsResponseResource{ResourceType: a.Type, ResourceName: a.Name, ResourcePatternType: a.Pattern})
+		}
+		response.Resources[i].ACLs = append(response.Resources[i].ACLs,
+			kmsg.DescribeACLsResponseResourceACL{Principal: a.Principal, Host: a.Host, Operation: a.Operation, PermissionType: a.Permission})
+	}
+	return response
+}
+
+// deleteACLs removes what all its filters match in one command.
+func deleteACLs(c *call, request *kmsg.DeleteACLsRequest) kmsg.Response {
+	state, err := c.readACLs()
+	if err != nil {
+		return refuseDeleteACLs(request, err)
+	}
+	response := request.ResponseKind().(*kmsg.DeleteACLsResponse)
+	var doomed []access.ACL
+	for _, filter := range request.Filters {
+		acls, err := matchACLs(state, filter)
+		if doomed = append(doomed, acls...); len(doomed) > maxACLChanges {
+			return refuseDeleteACLs(request, errTooManyACLs)
+		}
+		if c.ctx.Err() != nil {
+			return refuseDeleteACLs(request, errors.New("the filters took too long, and nothing was deleted"))
+		}
+		result := kmsg.DeleteACLsResponseResult{ErrorCode: code(err), ErrorMessage: message(err)}
+		for _, a := range acls {
+			result.MatchingACLs = append(result.MatchingACLs, kmsg.DeleteACLsResponseResultMatchingACL{
+				ResourceType: a.Type, ResourceName: a.Name, ResourcePatternType: a.Pattern,
+				Principal: a.Principal, Host: a.Host, Operation: a.Operation, PermissionType: a.Permission,
+			})
+		}
+		response.Results = append(response.Results, result)
+	}
+	doomed, _ = distinct(doomed, func(a access.ACL) access.ACL { return a })
+	change := &metapb.ChangeAccess{}
+	for _, acl := range doomed {
+		change.Remove = append(change.Remove, acl.Row().Entry())
+	}
+	err = c.changeAccess(change)
+	for _, acl := range doomed {
+		c.changed(err, aclDetails(acl)...)
+	}
+	if err != nil {
+		return refuseDeleteACLs(request, err)
+	}
+	return response
+}
+
+func refuseDeleteACLs(request *kmsg.DeleteACLsRequest, err error) kmsg.Response {
+	result := kmsg.DeleteACLsResponseResult{ErrorCode: code(err), ErrorMessage: message(err)}
+	return &kmsg.DeleteACLsResponse{Version: request.Version, Results: slices.Repeat([]kmsg.DeleteACLsResponseResult{result}, len(request.Filters))}
+}

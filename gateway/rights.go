@@ -1,0 +1,154 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/gateway/internal/audit"
+	"virga/internal/access"
+	"virga/internal/metapb"
+	"virga/metadata"
+)
+
+var errNoRule = errors.New("the API has no rule of authorization")
+
+// denials gives the error for each type of resource.
+var denials = map[kmsg.ACLResourceType]*kerr.Error{
+	kmsg.ACLResourceTypeTopic:           kerr.TopicAuthorizationFailed,
+	kmsg.ACLResourceTypeGroup:           kerr.GroupAuthorizationFailed,
+	kmsg.ACLResourceTypeCluster:         kerr.ClusterAuthorizationFailed,
+	kmsg.ACLResourceTypeTransactionalId: kerr.TransactionalIDAuthorizationFailed,
+}
+
+// loadRights must come before any check: until then, nothing is allowed. It fails
+// on a gateway that is cut off, which may not have heard of a revocation.
+func (c *call) loadRights(ctx context.Context) (err error) {
+	switch {
+	case !c.conn.gateway.secured():
+		c.rights.Unrestricted = true
+	case c.api.rule == rule{}:
+		err = errNoRule
+	default:
+		c.rights, err = c.currentRights(ctx)
+	}
+	return err
+}
+
+func (c *call) currentRights(ctx context.Context) (access.Rights, error) {
+	who := c.identity()
+	if who.superuser {
+		return access.Rights{Unrestricted: true}, nil
+	}
+	state, err := c.metadata().Access(ctx)
+	if err != nil {
+		return access.Rights{}, err
+	}
+	return state.Rights(who.principal(), who.host), nil
+}
+
+// holds puts a question to the call's rights. The copy of the ACLs may lag, so
+// the first no is put again to a linearizable read: a right that one gateway has
+// granted holds on all at once. It must not be called from several goroutines.
+func (c *call) holds(question func(access.Rights) bool) bool {
+	if question(c.rights) {
+		return true
+	}
+	if c.rightsFresh {
+		return false
+	}
+	c.rightsFresh = true
+	ctx, cancel := context.WithTimeout(c.conn.ctx, requestTimeout)
+	defer cancel()
+	if state, err := c.metadata().FreshAccess(ctx); err == nil {
+		c.rights = state.Rights(c.identity().principal(), c.identity().host)
+	}
+	return question(c.rights)
+}
+
+// may is for choosing what a reply shows. A no is not audited.
+func (c *call) may(op kmsg.ACLOperation, on access.Resource) bool {
+	return c.holds(func(r access.Rights) bool { return r.Allows(op, on) })
+}
+
+// check is for what a client asked for.
+func (c *call) check(op kmsg.ACLOperation, on access.Resource) error {
+	if c.may(op, on) {
+		return nil
+	}
+	return c.deny(op, on)
+}
+
+// deny audits a denial. Its error does not name the resource, which the client
+// may know only by id.
+func (c *call) deny(op kmsg.ACLOperation, on access.Resource) error {
+	c.audit(audit.Denied, "operation", op.String(), "resource_type", on.Type.String(), "resource", on.Name)
+	return protocolErrorf(denials[on.Type], "%.200s is not allowed %s on this %s", c.identity().principal(), op, on.Type)
+}
+
+// checkTopic, checkGroup and checkTransaction apply the API's rule to one name.
+func (c *call) checkTopic(name string) error {
+	rule := &c.api.rule
+	if c.holds(func(r access.Rights) bool {
+		return r.Allows(rule.topic, access.Topic(name)) || rule.orCluster != 0 && r.Allows(rule.orCluster, access.Cluster)
+	}) {
+		return nil
+	}
+	return c.deny(rule.topic, access.Topic(name))
+}
+
+func (c *call) checkGroup(name string) error { return c.check(c.api.rule.group, access.Group(name)) }
+
+func (c *call) checkTransaction(id string) error {
+	return c.check(c.api.rule.transaction, access.Transaction(id))
+}
+
+// checkRef is checkTopic for a topic that may be given by id. As in Kafka, an id
+// that belongs to no topic is called unknown to anyone: it cannot be guessed.
+func (c *call) checkRef(ref topicRef, catalog *metadata.Catalog) error {
+	if !ref.byID {
+		return c.checkTopic(ref.name)
+	}
+	topic, err := ref.in(catalog)
+	if err != nil {
+		return err
+	}
+	return c.checkTopic(topic.GetName())
+}
+
+// allowedTopic returns the topic. To a client that is denied, a name gives the
+// same error whether or not it exists.
+func (c *call) allowedTopic(ref topicRef, catalog *metadata.Catalog) (*metapb.Topic, error) {
+	if err := c.checkRef(ref, catalog); err != nil {
+		return nil, err
+	}
+	return ref.in(catalog)
+}
+
+// operations fills a field of authorized operations.
+func (c *call) operations(on access.Resource) int32 {
+	c.holds(func(r access.Rights) bool { return r.Operations(on) == access.Applicable(on.Type) })
+	return int32(c.rights.Operations(on))
+}
+
+// clusterOperations is operations for the cluster, which Kafka shows only to those who may describe it.
+func (c *call) clusterOperations() int32 {
+	if !c.may(opDescribe, access.Cluster) {
+		return 0
+	}
+	return c.operations(access.Cluster)
+}
+
+// changed audits an administrative change, unless it is known to have failed.
+func (c *call) changed(err error, details ...string) { c.changedWith(code(err), details...) }
+
+func (c *call) changedWith(code int16, details ...string) {
+	switch code {
+	case 0:
+		c.audit(audit.Changed, details...)
+	case kerr.RequestTimedOut.Code, kerr.CoordinatorNotAvailable.Code:
+		c.audit(audit.Changed, append(details, "outcome", "unknown")...)
+	}
+}

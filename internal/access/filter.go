@@ -1,0 +1,51 @@
+package access
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Filter picks ACLs to list or delete. A nil text matches any.
+type Filter struct {
+	Principal, Name, Host *string
+	Type                  kmsg.ACLResourceType
+	// Pattern may be MATCH, for all the ACLs that bear on the resource of that name.
+	Pattern    kmsg.ACLResourcePatternType
+	Operation  kmsg.ACLOperation
+	Permission kmsg.ACLPermissionType
+}
+
+// Check refuses a filter with a number that means nothing.
+func (f Filter) Check() error {
+	if f.Type < kmsg.ACLResourceTypeAny || f.Type > kmsg.ACLResourceTypeUser ||
+		f.Pattern < kmsg.ACLResourcePatternTypeAny || f.Pattern > kmsg.ACLResourcePatternTypePrefixed ||
+		f.Operation < kmsg.ACLOperationAny || f.Operation > lastOperation ||
+		f.Permission < kmsg.ACLPermissionTypeAny || f.Permission > kmsg.ACLPermissionTypeAllow {
+		return errors.New("the filter has an unknown resource type, pattern, operation or permission")
+	}
+	return nil
+}
+
+// Matches reports whether the filter picks the ACL.
+func (f Filter) Matches(a ACL) bool {
+	return (f.Type == kmsg.ACLResourceTypeAny || f.Type == a.Type) &&
+		(f.Operation == kmsg.ACLOperationAny || f.Operation == a.Operation) &&
+		(f.Permission == kmsg.ACLPermissionTypeAny || f.Permission == a.Permission) &&
+		anyOr(f.Principal, a.Principal) && anyOr(f.Host, a.Host) && f.matchesName(a)
+}
+
+func (f Filter) matchesName(a ACL) bool {
+	switch {
+	case f.Pattern != kmsg.ACLResourcePatternTypeMatch:
+		return (f.Pattern == kmsg.ACLResourcePatternTypeAny || f.Pattern == a.Pattern) && anyOr(f.Name, a.Name)
+	case f.Name == nil:
+		return true
+	case a.Pattern == kmsg.ACLResourcePatternTypePrefixed:
+		return strings.HasPrefix(*f.Name, a.Name)
+	}
+	return a.Name == *f.Name || a.Name == Wildcard
+}
+
+func anyOr(wanted *string, text string) bool { return wanted == nil || *wanted == text }

@@ -1,0 +1,22 @@
+package property
+
+import (
+	"virga/internal/access"
+	"virga/internal/fault"
+)
+
+const presetACLs = "default.topic.acls"
+
+var presets = domain{typ: String, parse: func(v string) (string, error) {
+	_, err := access.Presets(v, "topic")
+	return v, err
+}}
+
+// PresetACLs returns the ACLs that a new topic of that name receives.
+func (d Defaults) PresetACLs(topic string) ([]access.ACL, error) {
+	acls, err := access.Presets(d.clusterValue(presetACLs), topic)
+	if err != nil {
+		return nil, fault.InvalidConfig.Errorf("%s: %w", presetACLs, err)
+	}
+	return acls, nil
+}
