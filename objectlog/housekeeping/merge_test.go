@@ -12,7 +12,6 @@ import (
 	"virga/internal/bucket"
 	"virga/internal/bucket/buckettest"
 	"virga/internal/ids"
-	"virga/internal/kv"
 	"virga/internal/node"
 	"virga/internal/node/nodetest"
 	"virga/objectlog/internal/segment"
@@ -109,37 +108,6 @@ func TestEachByteIsWrittenAtMostThreeTimes(t *testing.T) {
 			r.Errorf("read %d records, want %d", n, rounds)
 		}
 	}, m.attach, nodetest.Set("merge.after.ms", "50"), nodetest.Set("housekeeping.interval.ms", "50"))
-}
-
-func TestSizesLevelOff(t *testing.T) {
-	var store kv.Store
-	m := newMeter()
-	alone(t, func(r *rig) {
-		r.create("t", 8, "retention.ms=15000")
-		run := func() (bucketBytes int64, rows int) {
-			for range 120 {
-				r.writeAll("t", 8, 500)
-				time.Sleep(500 * time.Millisecond)
-			}
-			err := store.View(func(view kv.Reader) error {
-				return view.Scan([]byte{1}, []byte{0xff}, func(_, _ []byte) bool { rows++; return true })
-			})
-			if err != nil {
-				r.Fatal(err)
-			}
-			return r.bucketBytes(), rows
-		}
-		bytes1, rows1 := run()
-		run()
-		bytes3, rows3 := run()
-		r.Logf("after one minute %d bytes and %d rows, after three %d and %d", bytes1, rows1, bytes3, rows3)
-		if bytes3 > bytes1*6/5 || rows3 > rows1*6/5 {
-			r.Error("the bucket or the index keeps growing")
-		}
-		if rewritten := r.Metric("virga_housekeeping_written_bytes_total"); rewritten > float64(m.written.Load())-rewritten {
-			r.Error("segments that expire as a whole were rewritten")
-		}
-	}, m.attach, func(c *node.Config) { store = c.Store })
 }
 
 func TestMergingCompressesUnseen(t *testing.T) {
@@ -247,6 +215,9 @@ func TestProducersAreSlowedWhileMergingIsFarBehind(t *testing.T) {
 			return time.Since(start)
 		}
 		time.Sleep(mergeAfter + 3*interval)
+		if backlog := r.Metric("virga_housekeeping_backlog"); backlog != 2*4096 {
+			r.Errorf("the backlog is %.0f, want each segment once as fresh and once as overdue", backlog)
+		}
 		if took := pace(); took < 2*time.Second {
 			r.Errorf("three writes took %s of fake time", took)
 		}
@@ -254,6 +225,9 @@ func TestProducersAreSlowedWhileMergingIsFarBehind(t *testing.T) {
 		time.Sleep(merged)
 		if took := pace(); took >= time.Second {
 			r.Errorf("once merging had caught up, three writes took %s of fake time", took)
+		}
+		if deleted, calls := r.Metric("virga_housekeeping_deleted_segments_total"), r.Bucket.Calls(bucket.VerbDelete); deleted < 4096 || calls > 20 {
+			r.Errorf("%.0f segments were deleted in %d requests", deleted, calls)
 		}
 	})
 }

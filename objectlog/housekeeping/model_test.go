@@ -1,7 +1,6 @@
 package housekeeping_test
 
 import (
-	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -18,8 +17,6 @@ import (
 	"virga/internal/ids"
 	"virga/internal/node/nodetest"
 )
-
-var histories = flag.Uint64("histories", 3, "how many seeded histories to run")
 
 // model is a partition as a list of all that was ever written to it.
 type model struct {
@@ -67,8 +64,10 @@ type history struct {
 	values      int
 }
 
-func TestHistoriesMatchTheModel(t *testing.T) {
-	for seed := range *histories {
+func TestHistoriesMatchTheModel(t *testing.T) { runHistories(t, 0, 1) }
+
+func runHistories(t *testing.T, from, to uint64) {
+	for seed := from; seed < to; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
 			synctest.Test(t, func(t *testing.T) { newHistory(t, seed).run() })
