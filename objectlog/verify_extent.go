@@ -28,13 +28,17 @@ type footing struct {
 }
 
 // check returns an error of kind fault.Damaged if the extent cannot be served. It
-// goes to the bucket, since a cache may have outlasted an object.
+// goes to the bucket, since a cache may have outlasted an object, and passes over
+// segments that are only on disks.
 func (v *verifier) check(ctx context.Context, p ids.Partition, e *metapb.Extent, row *metapb.Segment) error {
 	if e.GetMarker() != nil {
 		return nil
 	}
 	if row == nil || row.GetFreed() != 0 {
 		return fault.Damaged.New("the index does not keep the segment from being deleted")
+	}
+	if !row.GetPlaces().InBucket() {
+		return nil
 	}
 	id := metapb.SegmentID(e.GetSegment())
 	footer, err := v.footer(ctx, id, e.GetSegmentBytes())

@@ -22,6 +22,7 @@ func clusterVerifyCommand() *cobra.Command {
 
 Every offset of every partition must lie in a segment that is in the bucket, and
 whose footer agrees with the index. The command lists those that do not, and fails.
+Segments that are only on storage nodes' disks are passed over.
 
 It also counts the bucket's segments. Freed ones wait to be deleted. Unknown ones
 are about to be committed, or are orphans that housekeeping will sweep.`,

@@ -10,6 +10,7 @@ import (
 	"virga/internal/clusterapi"
 	"virga/internal/ids"
 	"virga/internal/node/nodetest"
+	"virga/internal/property"
 )
 
 func verify(s *site, c *nodetest.Conn, read bool) (found clusterapi.Findings) {
@@ -57,6 +58,16 @@ func TestVerifyNamesTheOffsetsThatAreLost(t *testing.T) {
 			if fmt.Sprint(lost) != want || found.Partitions != 2 || found.Extents != 9 || found.InUse.Count != 8 || found.Unknown.Count != 1 {
 				s.Errorf("with read=%t found %+v, want the offsets %s", read, found, want)
 			}
+		}
+	})
+}
+
+func TestVerifyExpectsNoLocalTopicInTheBucket(t *testing.T) {
+	onSite(t, func(s *site) {
+		c := s.start("a", nodetest.InMode(property.Local)).Dial()
+		s.write(c, "t", "x")
+		if found := verify(s, c, true); len(found.Problems) > 0 || found.Extents != 1 || found.InUse.Count != 0 {
+			s.Errorf("found %+v", found)
 		}
 	})
 }
