@@ -16,7 +16,8 @@
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>connect-file</artifactId>
-      <version>${kafka.version}</version>
+      <!-- Not published for every release. It needs only the connector API, which the runtime brings. -->
+      <version>4.0.0</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>
