@@ -41,7 +41,7 @@ func (s service) Call(ctx context.Context, request *metapb.Request) (*metapb.Rep
 }
 
 func (o *office) serve(ctx context.Context, request *metapb.Request, reply *metapb.Reply) (err error) {
-	if slices.ContainsFunc(request.GetPropose().GetCommands(), func(c *metapb.Command) bool { return c.GetCommit() != nil }) {
+	if slices.ContainsFunc(request.GetPropose().GetCommands(), commitsInBucket) {
 		if err := o.archivist.vouch(ctx); err != nil {
 			return err
 		}

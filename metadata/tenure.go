@@ -39,16 +39,22 @@ func (s *Server) lead(term uint64) (end func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	serving, resign := context.WithCancel(ctx)
 	t := &tenure{archivist: newArchivist(s, term), resign: resign, vacated: make(chan struct{}), ended: make(chan struct{})}
-	var impatient <-chan time.Time
-	if standing, err := t.archivist.standing(); err == nil && !standing.Empty() && s.proven.Load() {
-		impatient = time.After(trustTimeout)
-	}
+	standing, err := t.archivist.standing()
+	proven := err == nil && !standing.Empty() && s.proven.Load()
 	s.tenure.Store(t)
 	go func() {
 		defer close(t.vacated)
 		select {
 		case <-t.archivist.trusted:
-		case <-impatient:
+		case <-time.After(trustTimeout):
+			if proven || t.archivist.needsNoBucket(serving) {
+				break
+			}
+			select {
+			case <-t.archivist.trusted:
+			case <-serving.Done():
+				return
+			}
 		case <-serving.Done():
 			return
 		}

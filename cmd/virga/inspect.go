@@ -25,22 +25,29 @@ const (
 )
 
 func inspectCommand() *cobra.Command {
-	var bucketURL string
+	var bucketURL, dataDir string
 	var report inspection
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:   "inspect SEGMENT",
+		Use:   "inspect [SEGMENT]",
 		Short: "Check a segment and show what it holds",
 		Long: `Check a segment and show what it holds. No broker need run.
 
-SEGMENT is a file or, with --bucket, a segment's key or id. The records of a fresh
-segment have no offsets: the index holds those. The command fails if any byte is
-damaged, and shows what it could read.`,
+SEGMENT is a file or, with --bucket or --disk, a segment's key or id. --disk alone
+lists a storage node's segments. The records of a fresh segment have no offsets:
+the index holds those. The command fails if any byte is damaged, and shows what it
+could read of a file or an object.`,
 		Example: `  virga inspect virga-data/bucket/segments/4f/g0-e0-l1-s1
-  virga inspect --bucket 's3://records?region=eu-west-1' g0-e3-l7-s912 --batches`,
-		Args: cobra.ExactArgs(1),
+  virga inspect --bucket 's3://records?region=eu-west-1' g0-e3-l7-s912 --batches
+  virga inspect --disk virga-data g0-e3-l7-s913`,
+		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			data, err := readSegment(cmd.Context(), bucketURL, args[0])
+			if len(args) == 0 && dataDir == "" {
+				return errors.New("name a segment, or list those of a storage node with --disk")
+			} else if len(args) == 0 {
+				return listDisk(cmd.OutOrStdout(), dataDir, asJSON)
+			}
+			data, err := readSegment(cmd.Context(), bucketURL, dataDir, args[0])
 			if err != nil {
 				return err
 			}
@@ -54,18 +61,31 @@ damaged, and shows what it could read.`,
 		},
 	}
 	cmd.Flags().StringVar(&bucketURL, "bucket", "", "`URL` of the bucket that holds the segment")
+	cmd.Flags().StringVar(&dataDir, "disk", "", "data `directory` of the storage node that holds the segment")
+	cmd.MarkFlagsMutuallyExclusive("bucket", "disk")
 	cmd.Flags().BoolVar(&report.batches, "batches", false, "list every batch too")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }
 
-func readSegment(ctx context.Context, bucketURL, name string) ([]byte, error) {
+func parseSegment(name string) (ids.Segment, error) {
+	id, ok := ids.ParseSegment(path.Base(name))
+	if !ok {
+		return id, fmt.Errorf("%q is not a segment's key or id, such as g0-e3-l7-s912", name)
+	}
+	return id, nil
+}
+
+func readSegment(ctx context.Context, bucketURL, dataDir, name string) ([]byte, error) {
+	if dataDir != "" {
+		return readSegmentOnDisk(dataDir, name)
+	}
 	if bucketURL == "" {
 		return readSegmentFile(name)
 	}
-	id, ok := ids.ParseSegment(path.Base(name))
-	if !ok {
-		return nil, fmt.Errorf("%q is not a segment's key or id, such as g0-e3-l7-s912", name)
+	id, err := parseSegment(name)
+	if err != nil {
+		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
 	defer cancel()

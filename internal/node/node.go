@@ -12,7 +12,6 @@ import (
 
 	"virga/cache"
 	"virga/gateway"
-	"virga/internal/bucket"
 	"virga/internal/ids"
 	"virga/internal/metapb"
 	"virga/internal/peer"
@@ -65,12 +64,16 @@ func (n *Node) Start(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(n.ctx, cancel)()
-	err := n.probeAlone(ctx)
+	var err error
+	probed := n.probesFirst()
+	if probed {
+		err = n.probe(ctx)
+	}
 	if err == nil {
 		err = n.open()
 	}
 	if err == nil {
-		err = n.checkBucket(ctx)
+		err = n.checkBucket(ctx, probed)
 	}
 	if err == nil && n.disk != nil {
 		err = n.disk.Start(ctx, n.cluster)
@@ -142,34 +145,6 @@ func (n *Node) open() (err error) {
 		n.running.Go(func() { n.cancel(n.network.Serve(c.ClusterListener)) })
 	}
 	return nil
-}
-
-// probeAlone makes sure that the bucket works, on a node that nobody waits for.
-func (n *Node) probeAlone(ctx context.Context) error {
-	if len(n.config.Peers) > 0 {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	return bucket.Probe(ctx, n.config.Bucket)
-}
-
-// checkBucket makes sure that the bucket works and is this cluster's. The node
-// that formed the cluster has marked it.
-func (n *Node) checkBucket(ctx context.Context) error {
-	if n.network != nil {
-		if err := bucket.Probe(ctx, n.config.Bucket); err != nil {
-			return err
-		}
-	}
-	catalog, err := n.awaitCatalog(ctx)
-	if err != nil {
-		return err
-	}
-	if n.cluster = catalog.ClusterID(); n.network != nil {
-		n.network.SetCluster(n.cluster)
-	}
-	return bucket.Claim(ctx, n.config.Bucket, n.cluster, true)
 }
 
 // awaitCatalog waits for the metadata tier, and says now and then what is lacking.

@@ -143,7 +143,7 @@ func (n *Node) configure() (node.Config, error) {
 	}
 	n.registry = prometheus.NewRegistry()
 	config := node.Config{
-		Roles: []string{node.RoleGateway, node.RoleMetadata, node.RoleStorage}, Memory: 512 << 20, Properties: defaultProperties(),
+		Roles: []string{node.RoleGateway, node.RoleMetadata, node.RoleStorage}, Memory: 512 << 20, Properties: ModeProperties(n.machine != nil),
 		Bucket: n.Bucket, Store: n.store, RaftLog: n.log, StorageDir: n.volume, Dial: own.Dial,
 		Listeners:  []gateway.Listener{{Listener: l, Advertised: Advertised("default", n.Addr)}},
 		Logger:     slog.New(slog.NewTextHandler(n.t.Output(), nil)).With("node", n.Addr),

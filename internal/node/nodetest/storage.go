@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"virga/internal/diskfs"
+	"virga/internal/node"
 	"virga/internal/property"
 )
 
@@ -21,13 +22,23 @@ func Mode() property.Mode {
 }
 
 // InMode makes a mode the default for new topics, whatever the suite runs in.
-func InMode(mode property.Mode) Option { return Set("default.storage.mode", string(mode)) }
-
-func defaultProperties() map[string]string {
-	if Mode() == property.Cloud {
-		return map[string]string{}
+func InMode(mode property.Mode) Option {
+	if mode == property.Cloud {
+		return func(c *node.Config) { delete(c.Properties, "default.storage.mode") }
 	}
-	return map[string]string{"default.storage.mode": string(Mode())}
+	return Set("default.storage.mode", string(mode))
+}
+
+// ModeProperties returns the cluster properties that put a suite in its mode. In
+// a cluster, whose nodes tests kill, they ask for three copies.
+func ModeProperties(cluster bool) map[string]string {
+	properties := map[string]string{}
+	if Mode() != property.Cloud {
+		if properties["default.storage.mode"] = string(Mode()); cluster {
+			properties["default.replication.factor"] = "3"
+		}
+	}
+	return properties
 }
 
 // Volume returns the storage role's directory, as it is until the next Kill or Wipe.

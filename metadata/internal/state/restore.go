@@ -70,6 +70,10 @@ func (a *applier) restoreStep(step *metapb.ArchiveStep) error {
 		cluster.LastLease = uint64(RestoreLease(cluster.GetGeneration()))
 		cluster.NextProducer += counterJump
 		a.putCluster(cluster)
+		// Those that outlived the old metadata will report.
+		for _, d := range a.disks() {
+			a.replaceDisk(d)
+		}
 		custody.Restoring = false
 		a.put(custodyKey(), custody)
 	}

@@ -7,6 +7,8 @@ import (
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
+
+	"virga/internal/node/nodetest"
 )
 
 // Virga is one `virga serve`.
@@ -33,8 +35,20 @@ func NewVirga(t testing.TB, flags ...string) *Virga {
 	httpAddr := FreeAddr(t)
 	v := &Virga{Addr: FreeAddr(t), HTTP: "http://" + httpAddr, DataDir: t.TempDir()}
 	args := append([]string{"serve", "--data-dir", v.DataDir, "--listen", v.Addr, "--http", httpAddr}, flags...)
+	args = append(args, modeFlags(flags)...)
 	v.Process = NewProcess(t, Answers(v.HTTP+"/readyz"), Binary(t), args...)
 	return v
+}
+
+// modeFlags put the node in the suite's storage mode, unless the test chose one.
+func modeFlags(flags []string) (more []string) {
+	given := strings.Join(flags, " ")
+	for key, value := range nodetest.ModeProperties(strings.Contains(given, "--peers")) {
+		if !strings.Contains(given, key) {
+			more = append(more, "--set", key+"="+value)
+		}
+	}
+	return more
 }
 
 // Metric sums the series of a metric that have all the given labels, each as

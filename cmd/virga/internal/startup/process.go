@@ -24,6 +24,7 @@ import (
 	"virga/internal/diskfs"
 	"virga/internal/node"
 	"virga/internal/version"
+	"virga/objectlog/storage"
 )
 
 // Process holds what a node takes from the operating system.
@@ -80,7 +81,7 @@ func (p *Process) take(ctx context.Context, f *Flags, drivers map[string]bucket.
 		p.Config.MetadataDir = filepath.Join(p.dataDir, "metadata")
 	}
 	if f.has(node.RoleStorage) {
-		p.storageDir = filepath.Join(p.dataDir, "storage")
+		p.storageDir = filepath.Join(p.dataDir, storage.DirName)
 		if p.Config.StorageDir, err = diskfs.MakeDirectory(p.storageDir); err != nil {
 			return fmt.Errorf("cannot use the data directory: %w; choose one that this user can write with --data-dir", err)
 		}

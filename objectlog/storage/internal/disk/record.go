@@ -130,6 +130,12 @@ func (r record) verify(f io.ReaderAt) error {
 
 func volumeName(number uint64) string { return fmt.Sprintf("%012d%s", number, volumeSuffix) }
 
+// Used reports whether a directory has volumes.
+func Used(dir diskfs.FS) bool {
+	numbers, _ := volumeNumbers(dir)
+	return len(numbers) > 0
+}
+
 // volumeNumbers lists a directory's volumes, oldest first. Other files are not ours.
 func volumeNumbers(dir diskfs.FS) (numbers []uint64, err error) {
 	names, err := dir.List()
