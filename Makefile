@@ -5,7 +5,7 @@ RUN ?= .
 race := $(if $(filter 1,$(RACE)),-race)
 
 # Without keys, a cloud SDK would ask the instance metadata address for some.
-tests := test test-system test-long test-compose bench
+tests := test test-system test-modes test-long test-compose bench
 $(tests): export AWS_EC2_METADATA_DISABLED := true
 $(tests): export AWS_ACCESS_KEY_ID := virga-test
 $(tests): export AWS_SECRET_ACCESS_KEY := virga-test-secret
@@ -23,15 +23,26 @@ tool = "$$(test/tools/install $(1))/bin/$(1)"
 build:
 	go build -o bin/virga ./cmd/virga
 
+# in-modes runs go test again with new topics local, and with them tiered. whole is
+# set unless PKG or RUN narrows the target.
+in-modes = for mode in local tiered; do VIRGA_TEST_MODE=$$mode go test $(race) $(1) || exit; done
+whole := $(and $(filter ./...,$(PKG)),$(filter .,$(RUN)))
+core := Codec|Fetch|LongPoll|ListOffsets|RepliesLeave|DeleteRecords|ReadCommitted|DeliveredTwice
+moded := ./gateway ./test/clients ./test/compaction ./test/franzgo ./test/groups ./test/transactions
+
 # Needs only Go. The tag lets franz-go clients run under testing/synctest.
 test:
 	go test $(race) -tags synctests -timeout 15m -run '$(RUN)' $(PKG)
+	$(if $(whole),$(call in-modes,-tags synctests -run '$(core)' ./gateway))
 
 # These start real servers, so one package runs at a time.
 test-system: tools
 	go test $(race) -tags system -count 1 -p 1 -timeout 20m -run '$(RUN)' $(call tagged,system)
 
-test-long: tools
+test-modes: tools
+	$(call in-modes,-tags synctests$(comma)system -count 1 -p 1 -timeout 30m -run '$(RUN)' $(if $(filter ./...,$(PKG)),$(moded),$(PKG)))
+
+test-long: tools $(if $(whole),test-modes)
 	go test $(race) -tags synctests,system,long -count 1 -p 1 -timeout 3h -run '$(RUN)' \
 		$(or $(call tagged,synctests$(comma)long,synctests),$(error no package in $(PKG) has long tests))
 

@@ -31,7 +31,7 @@ func (o *operator) replace(want *kerr.Error, s subject, properties ...string) {
 }
 
 func TestDescribeConfigsGivesTrueSources(t *testing.T) {
-	o := newOperator(t, nodetest.Set("message.max.bytes", "2000"), nodetest.Set("log.segment.bytes", "2000000"))
+	o := newOperator(t, nodetest.Set("message.max.bytes", "2000"), nodetest.Set("log.segment.bytes", "2000000"), nodetest.InMode("cloud"))
 	topic := topicSubject("t")
 	o.create(nil, o.topic("t", 1, 1, "retention.ms=604800000", "max.message.bytes=4000", "description=Orders, as typed ", "tags=pii,team=a"))
 	o.alter(nil, clusterDefaults, "kafka_batch_max_bytes=3000", "retention_bytes=7")
