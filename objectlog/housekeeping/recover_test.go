@@ -80,3 +80,21 @@ func TestAKeptTopicStaysUntilItIsPurged(t *testing.T) {
 		r.expect(at{"t", 0}, "0:k=live")
 	})
 }
+
+func TestAKeptTopicHoldsNoSegmentByItsTrimmedRecords(t *testing.T) {
+	alone(t, func(r *rig) {
+		p := at{"t", 0}
+		r.create("other", 1)
+		r.create("t", 1, "redpanda.remote.delete=false")
+		r.produce(map[at]batchtest.Batch{p: pairs("k=trimmed"), {"other", 0}: pairs("k=secret")})
+		r.write(p, "k=kept")
+		r.trim(p, 1)
+		r.deleteTopic("t")
+		r.trim(at{"other", 0}, -1)
+		if time.Sleep(scrubbed); r.inBucket("secret") || r.inBucket("trimmed") {
+			r.Error("removed records are still in the bucket")
+		}
+		r.ok(r.undelete("t", ""))
+		r.expect(p, "1:k=kept")
+	})
+}

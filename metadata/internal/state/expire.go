@@ -12,7 +12,7 @@ func (a *applier) expire(c *metapb.Expire) {
 	l, room := a.ledger(), MaxExpired
 	for _, x := range c.GetPartitions() {
 		p := x.GetRange().Partition()
-		topic := a.topic(p.Topic)
+		topic := a.storedTopic(p.Topic)
 		if !topic.Has(p.Index) {
 			continue
 		}

@@ -3,11 +3,13 @@ package upkeep
 import (
 	"context"
 	"errors"
+	"iter"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"virga/internal/fault"
+	"virga/internal/ids"
 	"virga/internal/metapb"
 )
 
@@ -42,7 +44,39 @@ func (p *Planner) purgeTopics(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return p.finishTrims(ctx)
+}
+
+// finishTrims drops the rows that a trim had left when its topic was deleted. No
+// merge moves those, so they would hold shared segments until the topic is purged.
+func (p *Planner) finishTrims(ctx context.Context) error {
+	var trimmed []*metapb.Expiry
+	return p.walkOver(ctx, (*view).keptTopics, func(at visit) bool {
+		if b := at.Bounds(at.partition); b.GetDropped() < b.GetStart() {
+			trimmed = append(trimmed, &metapb.Expiry{Range: metapb.NewRange(at.partition, 0, 0)})
+		}
+		return false
+	}, func() error {
+		if len(trimmed) == 0 {
+			return nil
+		}
+		defer func() { trimmed = nil }()
+		return p.options.Propose(ctx, &metapb.Chore{Body: &metapb.Chore_Expire{Expire: &metapb.Expire{Partitions: trimmed}}})
+	})
+}
+
+// keptTopics is the [topicList] of the deleted ones.
+func (v *view) keptTopics(from ids.Topic) iter.Seq[*metapb.Topic] {
+	return func(yield func(*metapb.Topic) bool) {
+		if first := v.StoredTopic(from); first != nil && !yield(first) {
+			return
+		}
+		for d := range v.DeletedTopics(from[:]) {
+			if !yield(d.GetTopic()) {
+				return
+			}
+		}
+	}
 }
 
 func (v *view) purgeable(d *metapb.DeletedTopic) bool {

@@ -2,6 +2,7 @@ package upkeep
 
 import (
 	"context"
+	"iter"
 	"time"
 
 	"virga/internal/ids"
@@ -28,11 +29,19 @@ type visit struct {
 	rows *int
 }
 
-// walk calls look for each partition, again for as long as that returns true,
-// and flush after each page.
+// topicList yields topics in the order of their ids, from the one given.
+type topicList func(v *view, from ids.Topic) iter.Seq[*metapb.Topic]
+
+// walk is walkOver for the live topics.
 func (p *Planner) walk(ctx context.Context, look func(visit) (again bool), flush func() error) error {
+	return p.walkOver(ctx, (*view).Topics, look, flush)
+}
+
+// walkOver calls look for each partition, again for as long as that returns true,
+// and flush after each page.
+func (p *Planner) walkOver(ctx context.Context, list topicList, look func(visit) (again bool), flush func() error) error {
 	for next, done := (ids.Partition{}), false; !done; {
-		if err := p.view(func(v *view) { next, done = v.page(next, look) }); err != nil {
+		if err := p.view(func(v *view) { next, done = v.page(list, next, look) }); err != nil {
 			return err
 		}
 		if err := flush(); err != nil || done {
@@ -45,9 +54,9 @@ func (p *Planner) walk(ctx context.Context, look func(visit) (again bool), flush
 	return nil
 }
 
-func (v *view) page(from ids.Partition, look func(visit) bool) (next ids.Partition, done bool) {
+func (v *view) page(list topicList, from ids.Partition, look func(visit) bool) (next ids.Partition, done bool) {
 	var topics []*metapb.Topic
-	for topic := range v.Topics(from.Topic) {
+	for topic := range list(v, from.Topic) {
 		if topics = append(topics, topic); len(topics) > pageTopics {
 			break
 		}
