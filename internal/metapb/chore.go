@@ -51,6 +51,15 @@ func (e *Extent) NewestMs() int64 {
 	return e.GetWrittenMs()
 }
 
+// FirstMs is the [Extent.NewestMs] that the extent's first records had while they
+// were fresh. Unlike that, it stays when merging adds newer ones.
+func (e *Extent) FirstMs() int64 {
+	if e.GetBeganMs() != 0 {
+		return e.GetBeganMs()
+	}
+	return e.NewestMs()
+}
+
 // Earlier returns the earlier of two times, where zero is never.
 func Earlier(aMs, bMs int64) int64 {
 	if aMs == 0 || bMs == 0 {

@@ -540,6 +540,8 @@ type Extent struct {
 	WrittenMs int64 `protobuf:"varint,8,opt,name=written_ms,json=writtenMs,proto3" json:"written_ms,omitempty"`
 	// Where the segment was when the row was written. Its own row says where it is.
 	Places *Places `protobuf:"bytes,9,opt,name=places,proto3" json:"places,omitempty"`
+	// For a merged extent, the age of the fresh one that it begins with: see FirstMs.
+	BeganMs int64 `protobuf:"varint,10,opt,name=began_ms,json=beganMs,proto3" json:"began_ms,omitempty"`
 	// If set, the extent has no segment, and one span of one offset with no block.
 	Marker        *Marker `protobuf:"bytes,15,opt,name=marker,proto3" json:"marker,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -637,6 +639,13 @@ func (x *Extent) GetPlaces() *Places {
 		return x.Places
 	}
 	return nil
+}
+
+func (x *Extent) GetBeganMs() int64 {
+	if x != nil {
+		return x.BeganMs
+	}
+	return 0
 }
 
 func (x *Extent) GetMarker() *Marker {
@@ -1535,7 +1544,7 @@ const file_internal_metapb_rows_proto_rawDesc = "" +
 	"\n" +
 	"EpochStart\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x05R\x05epoch\x12\x16\n" +
-	"\x06offset\x18\x02 \x01(\x03R\x06offset\"\xcb\x02\n" +
+	"\x06offset\x18\x02 \x01(\x03R\x06offset\"\xe6\x02\n" +
 	"\x06Extent\x12\x12\n" +
 	"\x04base\x18\x01 \x01(\x03R\x04base\x12\x18\n" +
 	"\asegment\x18\x02 \x01(\fR\asegment\x12#\n" +
@@ -1546,7 +1555,9 @@ const file_internal_metapb_rows_proto_rawDesc = "" +
 	"\x05spans\x18\a \x03(\v2\x10.virga.meta.SpanR\x05spans\x12\x1d\n" +
 	"\n" +
 	"written_ms\x18\b \x01(\x03R\twrittenMs\x12*\n" +
-	"\x06places\x18\t \x01(\v2\x12.virga.meta.PlacesR\x06places\x12*\n" +
+	"\x06places\x18\t \x01(\v2\x12.virga.meta.PlacesR\x06places\x12\x19\n" +
+	"\bbegan_ms\x18\n" +
+	" \x01(\x03R\abeganMs\x12*\n" +
 	"\x06marker\x18\x0f \x01(\v2\x12.virga.meta.MarkerR\x06marker\"w\n" +
 	"\x06Marker\x12\x1a\n" +
 	"\bproducer\x18\x01 \x01(\x03R\bproducer\x12\x14\n" +

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -67,25 +68,32 @@ func (c *compactor) partition(ctx context.Context, r *metapb.Range) error {
 	}
 }
 
-// eachStep visits a range's extents, as many at a time as memory holds.
+// eachStep visits a range's extents, as many at a time as memory holds. It looks
+// them up for each step, since merging moves some while a long pass is under way.
 func (c *compactor) eachStep(ctx context.Context, r *metapb.Range, visit func(stretch, *window) (bool, error)) error {
-	return c.eachStretch(ctx, []*metapb.Range{r}, true, func(s stretch) (bool, error) {
-		for rest := s.extents; len(rest) > 0; rest = rest[len(s.extents):] {
-			n, size := 1, weight(rest[0])
-			for ; n < len(rest) && size+weight(rest[n]) <= c.halfWindow(); n++ {
-				size += weight(rest[n])
-			}
-			s.extents = rest[:n]
-			w, err := c.load(ctx, s.extents, true)
-			if err != nil {
-				return false, err
-			}
-			if more, err := visit(s, w); !more || err != nil {
-				return false, err
-			}
+	for from, to := ids.Offset(r.GetFrom()), ids.Offset(r.GetTo()); from < to; {
+		var s stretch
+		err := c.eachStretch(ctx, []*metapb.Range{metapb.NewRange(r.Partition(), from, to)}, true, func(first stretch) (bool, error) {
+			s = first
+			return false, nil
+		})
+		if err != nil || len(s.extents) == 0 {
+			return err
 		}
-		return true, nil
-	})
+		n, size := 1, weight(s.extents[0])
+		for ; n < len(s.extents) && size+weight(s.extents[n]) <= c.halfWindow(); n++ {
+			size += weight(s.extents[n])
+		}
+		s.extents, from = s.extents[:n], s.extents[n-1].End()
+		w, err := c.load(ctx, s.extents, true)
+		if err != nil {
+			return err
+		}
+		if more, err := visit(s, w); !more || err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // readKeys notes each key's newest offset, and returns how far it got.
@@ -182,9 +190,15 @@ func (c *compactor) sift(ctx context.Context, s stretch, w *window, sieve *sieve
 	}
 	c.outBytes += size + extentBytes
 	r := c.out.begin(s)
+	if !s.topic.Delete || s.topic.RetentionMs < 0 {
+		r.maxAgeMs = math.MaxInt64 // or each old key that survives could keep an extent to itself
+	}
 	for i, e := range s.extents {
 		r.take(e)
 		for _, b := range kept[i] {
+			if b.BaseOffset() == sieve.upTo {
+				r.open = nil // what is still dirty must not take on the age of what is clean
+			}
 			r.add(b)
 		}
 	}

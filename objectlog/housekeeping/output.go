@@ -50,8 +50,8 @@ type run struct {
 	// input is the old extent that batches now come from.
 	input *metapb.Extent
 	// open is the extent that they go to, if one has been begun.
-	open               *metapb.Extent
-	openBytes, firstMs int64
+	open      *metapb.Extent
+	openBytes int64
 }
 
 // begin starts a run at the stretch's first extent. Its caller must take at least
@@ -76,7 +76,7 @@ func (o *output) begin(s stretch) *run {
 // timestamps can make more extents than there were.
 func (r *run) take(e *metapb.Extent) {
 	r.OldEnds, r.OldIndexes, r.Range.To = append(r.OldEnds, int64(e.End())), append(r.OldIndexes, e.GetIndex()), int64(e.End())
-	if r.input = e; e.NewestMs()-r.firstMs > r.maxAgeMs {
+	if r.input = e; e.NewestMs()-r.open.GetBeganMs() > r.maxAgeMs {
 		r.open = nil
 	}
 }
@@ -85,7 +85,7 @@ func (r *run) add(b batch.Batch) {
 	o := r.out
 	if r.open == nil || r.openBytes+int64(len(b)) > r.maxBytes {
 		o.writer.EndBlock()
-		r.open, r.openBytes, r.firstMs = &metapb.Extent{Base: int64(r.next)}, 0, r.input.NewestMs()
+		r.open, r.openBytes = &metapb.Extent{Base: int64(r.next), BeganMs: r.input.FirstMs()}, 0
 		r.Extents = append(r.Extents, r.open)
 	}
 	if at := o.writer.Add(r.partition, r.topic.name, b); at.Block == len(o.spans) {

@@ -39,7 +39,7 @@ func (at visit) dirt(bounds *metapb.Bounds) *metapb.Range {
 			break
 		}
 		if rows++; rows == 1 {
-			late = nowMs-e.NewestMs() >= t.MaxCompactionLagMs
+			late = nowMs-e.FirstMs() >= t.MaxCompactionLagMs
 			settled = nowMs-e.GetWrittenMs() >= min(min(at.MergeAfter, longestSettling).Milliseconds(), t.SegmentMs)
 		}
 		to, dirty = min(e.End(), bounds.Stable()), dirty+e.Bytes()
@@ -54,8 +54,12 @@ func (at visit) dirt(bounds *metapb.Bounds) *metapb.Range {
 		}
 	}
 	*at.rows += rows
-	if ripe || to > clean && (late || settled && worthwhile(dirty)) {
+	switch {
+	case to > clean && (late || settled && worthwhile(dirty)):
 		return metapb.NewRange(at.partition, clean, to)
+	case ripe:
+		// New tombstones would call for the next pass, and so on without end.
+		return metapb.NewRange(at.partition, clean, clean)
 	}
 	return nil
 }
