@@ -156,12 +156,10 @@ func (p *Process) Banner() string {
 	}
 	fmt.Fprintf(&b, "Virga %s is ready.\n\n", version.String())
 	var brokers string
-	var open bool
 	for _, l := range p.Config.Listeners {
 		where, advertised := l.Addr().String(), joinAddress(l.Advertised.GetHost(), l.Advertised.GetPort())
 		if brokers == "" {
 			brokers = advertised
-			open = l.Auth == gateway.AuthNone && l.TLS == nil
 		}
 		if advertised != where {
 			where += ", advertised as " + advertised
@@ -176,7 +174,7 @@ func (p *Process) Banner() string {
 	row("Records", bucket.Redact(p.bucketURL))
 	row("Disk", p.storageDir)
 	row("Metadata", p.Config.MetadataDir)
-	if open {
+	if brokers != "" && !slices.ContainsFunc(p.Config.Listeners, func(l gateway.Listener) bool { return protection(l) != "" }) {
 		fmt.Fprintf(&b, "\nTry:\n  virga topic create greetings --brokers %[1]s\n  echo hello | virga topic produce greetings --brokers %[1]s\n"+
 			"  virga topic consume greetings --from-beginning -n 1 --brokers %[1]s\n", brokers)
 	}

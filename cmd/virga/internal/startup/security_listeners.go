@@ -125,8 +125,11 @@ func (p *Process) warnOfGaps() error {
 		used[l.Auth] = true
 	}
 	secured := used[gateway.AuthSASL] || used[gateway.AuthMTLS]
-	if !used[gateway.AuthSASL] && (len(s.Superusers) > 0 || s.OIDC != nil) {
+	switch unused := !used[gateway.AuthSASL] && (len(s.Superusers) > 0 || s.OIDC != nil); {
+	case unused && !secured:
 		return errors.New("--superuser and --oidc-issuer do nothing unless a listener asks for a login; add --auth sasl")
+	case unused:
+		warn("--superuser and --oidc-issuer do nothing without --auth sasl; for a certificate, give its subject to --superuser-name")
 	}
 	if secured && len(s.Superusers)+len(s.SuperuserNames) == 0 {
 		warn("there is no --superuser or --superuser-name, so only ACLs that exist already let anyone manage the cluster")
