@@ -35,9 +35,9 @@ func (s *Store) wakeReclaimer() {
 
 // reclaim gives the space of deleted segments back, until the store is closed.
 func (s *Store) reclaim() {
-	for wake := s.wasted; ; {
-		err := s.reclaimRipe()
-		if wake = s.wasted; err != nil && s.ctx.Err() == nil {
+	for {
+		wake := s.wasted
+		if err := s.reclaimRipe(); err != nil && s.ctx.Err() == nil {
 			s.logger.Warn("cannot reclaim space; trying again", "error", err)
 			wake = nil // or its own failed writes would wake it
 		}
