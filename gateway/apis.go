@@ -90,6 +90,10 @@ func ownAPIs() []api {
 			key: kmsg.Key(clusterapi.VerifyKey), maxFrame: clusterapi.MaxRequestBytes, reads: true, rule: rule{cluster: opDescribe}, handle: handler(clusterVerify),
 			ownName: "ClusterVerify", own: func() kmsg.Request { return &clusterapi.VerifyRequest{} },
 		},
+		{
+			key: kmsg.Key(clusterapi.TopicStorageKey), maxFrame: clusterapi.MaxRequestBytes, reads: true, rule: rule{topic: opDescribe}, handle: handler(topicStorage),
+			ownName: "TopicStorage", own: func() kmsg.Request { return &clusterapi.TopicStorageRequest{} },
+		},
 	}
 }
 

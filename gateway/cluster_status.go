@@ -7,26 +7,27 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"virga/internal/clusterapi"
-	"virga/internal/fault"
 	"virga/internal/metapb"
 	"virga/metadata"
 )
 
 func clusterStatus(c *call, _ *clusterapi.StatusRequest) kmsg.Response {
-	nodes, err := c.nodes()
-	response := &clusterapi.StatusResponse{ClusterID: c.conn.gateway.options.Cluster.String(), Nodes: nodes}
+	response := &clusterapi.StatusResponse{ClusterID: c.conn.gateway.options.Cluster.String()}
+	catalog, err := c.catalog(metadata.Selection{})
+	if err == nil {
+		response.Nodes, err = c.nodes(catalog)
+	}
+	if err == nil {
+		response.Storage, err = c.storageStatus()
+	}
 	if err != nil {
 		response.ErrorCode, response.ErrorMessage = code(err), err.Error()
 	}
 	return response
 }
 
-// nodes joins the metadata tier's members with the gateways' leases.
-func (c *call) nodes() ([]clusterapi.Node, error) {
-	catalog, err := c.catalog(metadata.Selection{})
-	if err != nil {
-		return nil, err
-	}
+// nodes joins the metadata tier's members with the gateways' leases and the disks.
+func (c *call) nodes(catalog *metadata.Catalog) ([]clusterapi.Node, error) {
 	members, err := c.metadata().Members(c.ctx)
 	if err != nil {
 		return nil, err
@@ -49,22 +50,19 @@ func (c *call) nodes() ([]clusterapi.Node, error) {
 			nodes[i].Kafka = append(nodes[i].Kafka, l.GetName()+"="+address(l))
 		}
 	}
+	for _, d := range catalog.GetDisks() {
+		if d.GetReplacedMs() != 0 {
+			continue
+		}
+		i := slices.IndexFunc(nodes, func(n clusterapi.Node) bool { return n.Address == d.GetAddress() })
+		if i < 0 {
+			i, nodes = len(nodes), append(nodes, clusterapi.Node{Address: d.GetAddress(), Zone: d.GetZone(), Reachable: d.Live()})
+		}
+		if !slices.Contains(nodes[i].Roles, "storage") {
+			nodes[i].Roles = append(slices.Clip(nodes[i].Roles), "storage")
+		}
+		nodes[i].Draining = nodes[i].Draining || d.GetDraining()
+	}
 	slices.SortStableFunc(nodes, func(a, b clusterapi.Node) int { return cmp.Compare(a.Address, b.Address) })
 	return nodes, nil
-}
-
-func decommission(c *call, request *clusterapi.DecommissionRequest) kmsg.Response {
-	nodes, err := c.nodes()
-	if slices.ContainsFunc(nodes, func(n clusterapi.Node) bool {
-		return n.Address == request.Address && !slices.Contains(n.Roles, "metadata")
-	}) {
-		err = fault.InvalidRequest.Errorf("%q is only a gateway and holds nothing; stop it, and it leaves by itself", request.Address)
-	}
-	if err == nil {
-		err = c.metadata().RemoveMember(c.ctx, request.Address)
-	}
-	if err != nil {
-		return &clusterapi.DecommissionResponse{ErrorCode: code(err), ErrorMessage: err.Error()}
-	}
-	return &clusterapi.DecommissionResponse{}
 }

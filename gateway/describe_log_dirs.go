@@ -6,28 +6,28 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"virga/internal/metapb"
+	"virga/internal/property"
 	"virga/metadata"
 )
 
-// logDir is the name under which tools see the bucket.
-const logDir = "bucket"
+// The names under which tools see the bucket, and all the storage nodes together.
+const bucketDir, disksDir = "bucket", "disks"
 
 // describeLogDirs gives the sizes of the partitions whose replica lists name this
 // broker, so that a tool which asks every broker can add them up as for Kafka.
+// A partition is listed where its mode puts it, and wherever else it still has bytes.
 func describeLogDirs(c *call, request *kmsg.DescribeLogDirsRequest) kmsg.Response {
 	response := request.ResponseKind().(*kmsg.DescribeLogDirsResponse)
-	topics, err := c.replicaSizes(request.Topics)
+	dirs, err := c.replicaSizes(request.Topics)
 	if err != nil && request.Version < 3 {
 		return nil // the reply has no way to say "unknown", and "none" would be wrong
 	}
-	if response.ErrorCode = code(err); err == nil {
-		response.Dirs = []kmsg.DescribeLogDirsResponseDir{{Dir: logDir, Topics: topics, TotalBytes: -1, UsableBytes: -1}}
-	}
+	response.ErrorCode, response.Dirs = code(err), dirs
 	return response
 }
 
 // replicaSizes takes a nil list to mean all partitions.
-func (c *call) replicaSizes(asked []kmsg.DescribeLogDirsRequestTopic) ([]kmsg.DescribeLogDirsResponseDirTopic, error) {
+func (c *call) replicaSizes(asked []kmsg.DescribeLogDirsRequestTopic) ([]kmsg.DescribeLogDirsResponseDir, error) {
 	s, wanted := metadata.Selection{All: asked == nil}, map[string][]int32{}
 	for _, t := range asked {
 		s.Names, wanted[t.Topic] = append(s.Names, t.Topic), append(wanted[t.Topic], t.Partitions...)
@@ -47,22 +47,54 @@ func (c *call) replicaSizes(asked []kmsg.DescribeLogDirsRequestTopic) ([]kmsg.De
 			}
 		}
 	}
-	locations, err := c.metadata().Locate(c.ctx, cursors...)
+	sizes, err := c.sizes(cursors, false)
 	if err != nil {
 		return nil, err
 	}
 
-	var topics []kmsg.DescribeLogDirsResponseDirTopic
-	for i, l := range locations {
-		if l.GetBounds() == nil {
+	bucket, disks := logDir{Dir: bucketDir, TotalBytes: -1, UsableBytes: -1}, logDir{Dir: disksDir}
+	var topic *metapb.Topic
+	var mode property.Mode
+	for i, l := range sizes.locations {
+		p, b := cursors[i].GetId().Partition(), l.GetBounds()
+		if b == nil {
 			continue // deleted meanwhile
 		}
-		p := cursors[i].GetId().Partition()
-		if name := catalog.WithID(p.Topic).GetName(); len(topics) == 0 || topics[len(topics)-1].Topic != name {
-			topics = append(topics, kmsg.DescribeLogDirsResponseDirTopic{Topic: name})
+		if next := catalog.WithID(p.Topic); next != topic {
+			topic, mode = next, catalog.Defaults.Topic(next.GetOverrides()).Mode
 		}
-		last := &topics[len(topics)-1]
-		last.Partitions = append(last.Partitions, kmsg.DescribeLogDirsResponseDirTopicPartition{Partition: p.Index, Size: l.GetBounds().GetBytes()})
+		// Markers count for the place that a merge will put them in.
+		inBucket, onDisks := b.BucketBytes(), sizes.onDisks(p, b)
+		if mode == property.Local {
+			onDisks += b.GetMarkerBytes()
+		} else {
+			inBucket += b.GetMarkerBytes()
+		}
+		if mode != property.Local || inBucket > 0 {
+			bucket.add(topic.GetName(), p.Index, inBucket)
+		}
+		if mode.OnDisks() || onDisks > 0 {
+			disks.add(topic.GetName(), p.Index, onDisks)
+		}
 	}
-	return topics, nil
+	dirs := []kmsg.DescribeLogDirsResponseDir{kmsg.DescribeLogDirsResponseDir(bucket)}
+	if len(disks.Topics) == 0 {
+		return dirs, nil
+	}
+	for _, d := range catalog.GetDisks() {
+		if d.Live() {
+			disks.TotalBytes, disks.UsableBytes = disks.TotalBytes+d.GetCapacityBytes(), disks.UsableBytes+max(0, d.GetCapacityBytes()-d.GetUsedBytes())
+		}
+	}
+	return append(dirs, kmsg.DescribeLogDirsResponseDir(disks)), nil
+}
+
+type logDir kmsg.DescribeLogDirsResponseDir
+
+func (d *logDir) add(topic string, partition int32, size int64) {
+	if n := len(d.Topics); n == 0 || d.Topics[n-1].Topic != topic {
+		d.Topics = append(d.Topics, kmsg.DescribeLogDirsResponseDirTopic{Topic: topic})
+	}
+	last := &d.Topics[len(d.Topics)-1]
+	last.Partitions = append(last.Partitions, kmsg.DescribeLogDirsResponseDirTopicPartition{Partition: partition, Size: size})
 }

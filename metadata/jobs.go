@@ -54,10 +54,22 @@ func (s *Session) Swap(ctx context.Context, swap *metapb.Swap) (conflicts []int3
 	return result.GetConflicts(), err
 }
 
-// ForgetFreed records that freed segments have left the bucket.
-func (s *Session) ForgetFreed(ctx context.Context, segments [][]byte) error {
-	_, err := s.do(ctx, choreCommand(&metapb.Chore{Body: &metapb.Chore_ForgetFreed{ForgetFreed: &metapb.ForgetFreed{Segments: segments}}}))
+// ForgetFreed records that freed segments have left the bucket, or copies their disks.
+func (s *Session) ForgetFreed(ctx context.Context, c *metapb.ForgetFreed) error {
+	_, err := s.do(ctx, choreCommand(&metapb.Chore{Body: &metapb.Chore_ForgetFreed{ForgetFreed: c}}))
 	return err
+}
+
+// Census returns the leader's last count of what is on disks, which must not be
+// changed. With recount it makes a new one, unless that would take long.
+func (s *Session) Census(ctx context.Context, recount bool) (*metapb.Census, error) {
+	reply, err := s.Ask(ctx, 0, &metapb.JobRequest{Body: &metapb.JobRequest_Census{Census: &metapb.CensusQuery{Recount: recount}}})
+	return reply.GetCensus(), err
+}
+
+// Decommission takes a disk one step out of the cluster, or back.
+func (s *Session) Decommission(ctx context.Context, disk ids.Disk, step metapb.Decommission_Step) error {
+	return s.changeCatalog(ctx, choreCommand(&metapb.Chore{Body: &metapb.Chore_Decommission{Decommission: &metapb.Decommission{Disk: uint64(disk), Step: step}}}))
 }
 
 // DeletedTopics visits the deleted topics that can still be brought back.

@@ -28,8 +28,7 @@ type footing struct {
 }
 
 // check returns an error of kind fault.Damaged if the extent cannot be served. It
-// goes to the bucket, since a cache may have outlasted an object, and passes over
-// segments that are only on disks.
+// goes to the bucket or the disks, since a cache may have outlasted an object.
 func (v *verifier) check(ctx context.Context, p ids.Partition, e *metapb.Extent, row *metapb.Segment) error {
 	if e.GetMarker() != nil {
 		return nil
@@ -37,11 +36,8 @@ func (v *verifier) check(ctx context.Context, p ids.Partition, e *metapb.Extent,
 	if row == nil || row.GetFreed() != 0 {
 		return fault.Damaged.New("the index does not keep the segment from being deleted")
 	}
-	if !row.GetPlaces().InBucket() {
-		return nil
-	}
 	id := metapb.SegmentID(e.GetSegment())
-	footer, err := v.footer(ctx, id, e.GetSegmentBytes())
+	footer, err := v.footer(ctx, id, row.GetPlaces(), e.GetSegmentBytes())
 	if err != nil {
 		return err
 	}
@@ -60,7 +56,7 @@ func (v *verifier) check(ctx context.Context, p ids.Partition, e *metapb.Extent,
 		if !v.read {
 			continue
 		}
-		stored, err := v.get(ctx, id, block.GetPosition(), int64(block.GetLength()))
+		stored, err := v.get(ctx, id, row.GetPlaces(), block.GetPosition(), int64(block.GetLength()))
 		if err == nil {
 			_, err = segment.DecodeBlock(stored, block.GetChecksum())
 		}
@@ -76,19 +72,19 @@ func describes(e segment.Entry, p ids.Partition, span *metapb.Span) bool {
 		int64(span.GetSkip())+int64(span.GetBytes()) <= int64(e.RawLength)
 }
 
-func (v *verifier) footer(ctx context.Context, id ids.Segment, size int64) (segment.Footer, error) {
+func (v *verifier) footer(ctx context.Context, id ids.Segment, places *metapb.Places, size int64) (segment.Footer, error) {
 	f, known := v.footers[id]
 	if known {
 		return f.Footer, f.damage
 	}
 	from := ids.Position(max(0, size-footerGuess))
-	tail, err := v.get(ctx, id, int64(from), size-int64(from))
+	tail, err := v.get(ctx, id, places, int64(from), size-int64(from))
 	start := from
 	if err == nil {
 		start, err = segment.LocateFooter(tail, size)
 	}
 	if err == nil && start < from {
-		tail, err = v.get(ctx, id, int64(start), size-int64(start))
+		tail, err = v.get(ctx, id, places, int64(start), size-int64(start))
 	}
 	if err == nil {
 		f.Footer, err = segment.DecodeFooter(tail, size)
@@ -102,7 +98,15 @@ func (v *verifier) footer(ctx context.Context, id ids.Segment, size int64) (segm
 	return f.Footer, err
 }
 
-func (v *verifier) get(ctx context.Context, id ids.Segment, position, length int64) ([]byte, error) {
+func (v *verifier) get(ctx context.Context, id ids.Segment, places *metapb.Places, position, length int64) ([]byte, error) {
+	if !places.InBucket() {
+		// A storage node that is down is a finding, and no reason to stop.
+		data, err := v.log.options.Storage.Read(ctx, id, places, position, length)
+		if err != nil && ctx.Err() == nil {
+			err = fault.Damaged.Errorf("no disk can give the segment: %v", err)
+		}
+		return data, err
+	}
 	data, err := v.log.options.Bucket.Get(ctx, id.Key(), position, length)
 	switch {
 	case errors.Is(err, bucket.ErrNotFound):

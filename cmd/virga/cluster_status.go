@@ -17,11 +17,13 @@ import (
 func clusterStatusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show Virga's nodes, with their roles, zones, leader and lag",
-		Long: `Show Virga's nodes, with their roles, zones, leader and lag.
+		Short: "Show Virga's nodes, with their roles, zones, leader, lag and disks",
+		Long: `Show Virga's nodes, with their roles, zones, leader, lag and disks.
 
 RAFT is a metadata node's part in the quorum, and LAG the number of Raft entries by
-which it trails the leader.`,
+which it trails the leader. USED is of a disk's whole file system, and HOLDS is its
+live segments. The last table counts segments on disks: those that lack copies on
+running nodes, those with none there, those that are lost, and those due to move.`,
 		Example: "  virga cluster status",
 		Args:    cobra.NoArgs,
 	}
@@ -63,5 +65,16 @@ func (s *clusterStatus) Lay(page *display.Page) {
 			lag = display.Int(node.Lag)
 		}
 		page.Row(node.Address, strings.Join(node.Roles, ","), node.Zone, state, raft, lag, strings.Join(node.Kafka, ","))
+	}
+	if s.Storage == nil {
+		return
+	}
+	page.Table("DISK", "ADDRESS", "ZONE", "STATE", "SIZE", "USED", "HOLDS")
+	for _, d := range s.Storage.Disks {
+		page.Row(d.ID, d.Address, d.Zone, d.State, display.Size(d.CapacityBytes), display.Int(100*d.UsedBytes/max(d.CapacityBytes, 1))+"%", display.Size(d.HeldBytes))
+	}
+	page.Table(append([]string{"TOPIC"}, healthHeadings...)...)
+	for _, t := range append(s.Storage.Topics, clusterapi.TopicHealth{Topic: "(all)", Health: s.Storage.Segments}) {
+		page.Row(append([]string{t.Topic}, healthCells(t.Health)...)...)
 	}
 }

@@ -17,12 +17,12 @@ func clusterVerifyCommand() *cobra.Command {
 	var request clusterapi.VerifyRequest
 	cmd := &cobra.Command{
 		Use:   "verify",
-		Short: "Check Virga's index against its bucket",
-		Long: `Check Virga's index against its bucket, while the cluster runs. Nothing is changed.
+		Short: "Check Virga's index against its bucket and disks",
+		Long: `Check Virga's index against its bucket and disks, while the cluster runs. No record changes.
 
-Every offset of every partition must lie in a segment that is in the bucket, and
-whose footer agrees with the index. The command lists those that do not, and fails.
-Segments that are only on storage nodes' disks are passed over.
+Every offset of every partition must lie in a segment that is in the bucket or on a
+running storage node, and whose footer agrees with the index. The command lists those
+that do not, and fails.
 
 It also counts the bucket's segments. Freed ones wait to be deleted. Unknown ones
 are about to be committed, or are orphans that housekeeping will sweep.`,

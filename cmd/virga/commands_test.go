@@ -18,6 +18,10 @@ func TestOperatingOneNode(t *testing.T) {
 		CLUSTER *
 		ADDRESS  ROLES                     ZONE  STATE  RAFT    LAG  KAFKA
 		-        gateway,metadata,storage  -     up     leader  0    *
+		DISK  ADDRESS  ZONE  STATE  SIZE  USED  HOLDS
+		*     -        -     up     *     0%    0B
+		TOPIC  UNDER-REPLICATED  UNAVAILABLE  LOST  MOVING
+		(all)  0                 0            0     0
 		$ cluster decommission a:9093
 		! "a:9093"`)
 }

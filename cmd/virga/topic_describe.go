@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -13,7 +14,7 @@ import (
 func topicDescribeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "describe TOPIC",
-		Short: "Show a topic's summary and properties, or its partitions",
+		Short: "Show a topic's summary, storage and properties, or its partitions",
 		Example: `  virga topic describe orders -c
   virga topic describe orders -p`,
 		Args: cobra.ExactArgs(1),
@@ -21,7 +22,8 @@ func topicDescribeCommand() *cobra.Command {
 	summary := cmd.Flags().BoolP("print-summary", "s", false, "show the summary")
 	configs := cmd.Flags().BoolP("print-configs", "c", false, "show each property with its value and source")
 	partitions := cmd.Flags().BoolP("print-partitions", "p", false, "show each partition with its offsets")
-	all := cmd.Flags().BoolP("print-all", "a", false, "show all three")
+	storage := cmd.Flags().Bool("print-storage", false, "show how much is in the bucket and on disks, and what is still to move")
+	all := cmd.Flags().BoolP("print-all", "a", false, "show all four")
 	return clientCommand(cmd, topicNames, func(ctx context.Context, in *invocation) error {
 		if err := in.connect(ctx); err != nil {
 			return err
@@ -32,13 +34,19 @@ func topicDescribeCommand() *cobra.Command {
 			return err
 		}
 		var report topicDescription
-		usual := *all || !*summary && !*configs && !*partitions
+		usual := *all || !*summary && !*configs && !*partitions && !*storage
 		if usual || *summary {
 			report.Summary = new(summarize(topics[name]))
 		}
 		if usual || *configs {
 			if report.Configs, err = in.TopicConfigs(ctx, name); err != nil {
 				return client.TopicError(name, err)
+			}
+		}
+		// Another broker would log the question as an error, and has no such property.
+		if *storage || usual && slices.ContainsFunc(report.Configs, func(c client.Config) bool { return c.Key == "storage.mode" }) {
+			if report.Storage, err = describeStorage(ctx, in, name); err != nil {
+				return err
 			}
 		}
 		if *all || *partitions {
@@ -52,6 +60,7 @@ func topicDescribeCommand() *cobra.Command {
 
 type topicDescription struct {
 	Summary    *topicSummary          `json:"summary,omitempty"`
+	Storage    *topicStorage          `json:"storage,omitempty"`
 	Configs    configList             `json:"configs,omitempty"`
 	Partitions []partitionDescription `json:"partitions,omitempty"`
 }
@@ -83,6 +92,9 @@ func (d topicDescription) Lay(page *display.Page) {
 		page.Row("NAME", d.Summary.Name)
 		page.Row("PARTITIONS", display.Int(d.Summary.Partitions))
 		page.Row("REPLICAS", display.Int(d.Summary.Replicas))
+	}
+	if d.Storage != nil {
+		d.Storage.Lay(page)
 	}
 	if d.Configs != nil {
 		d.Configs.Lay(page)

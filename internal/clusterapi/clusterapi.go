@@ -22,6 +22,8 @@ const (
 	DeletedTopicsKey int16 = 10010
 	UndeleteTopicKey int16 = 10011
 	PurgeTopicKey    int16 = 10012
+
+	TopicStorageKey int16 = 10070
 )
 
 // MaxRequestBytes bounds the body of a request.
@@ -44,6 +46,7 @@ func (*versioned) IsFlexible() bool { return false }
 
 type message interface {
 	*StatusRequest | *StatusResponse | *DecommissionRequest | *DecommissionResponse | *VerifyRequest | *VerifyResponse |
+		*TopicStorageRequest | *TopicStorageResponse |
 		*DeletedTopicsRequest | *DeletedTopicsResponse | *UndeleteTopicRequest | *UndeleteTopicResponse | *PurgeTopicRequest | *PurgeTopicResponse
 }
 

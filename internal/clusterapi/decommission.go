@@ -11,13 +11,27 @@ type DecommissionRequest struct {
 	versioned
 	// Address is the node's cluster address, as in [Node].
 	Address string `json:"address"`
+	// Again follows up a request whose response said that the node was draining.
+	Again bool `json:"again,omitempty"`
+	// Cancel ends the draining.
+	Cancel bool `json:"cancel,omitempty"`
+	// Force drops a storage node that is down, with whatever only it holds.
+	Force bool `json:"force,omitempty"`
 }
 
-// DecommissionResponse has no error if the node was removed.
+// DecommissionResponse is empty if the node was removed.
 type DecommissionResponse struct {
 	versioned
 	ErrorCode    int16  `json:"error_code,omitempty"` // one of Kafka's
 	ErrorMessage string `json:"error_message,omitempty"`
+	// Draining is set if the node cannot be removed yet.
+	Draining *Draining `json:"draining,omitempty"`
+}
+
+// Draining is what a storage node still holds.
+type Draining struct {
+	Segments int64 `json:"segments"`
+	Bytes    int64 `json:"bytes"`
 }
 
 // Key implements kmsg.Request.

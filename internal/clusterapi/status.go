@@ -17,6 +17,8 @@ type StatusResponse struct {
 	ErrorMessage string `json:"error_message,omitempty"`
 	ClusterID    string `json:"cluster_id"`
 	Nodes        []Node `json:"nodes"`
+	// Storage is unset if the cluster has no storage node.
+	Storage *Storage `json:"storage,omitempty"`
 }
 
 // Node is one process of the cluster.

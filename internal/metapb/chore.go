@@ -28,6 +28,12 @@ func (c *Contents) Add(p ids.Partition, e *Extent) {
 	c.Bytes += e.Bytes()
 }
 
+// AddSize notes the size of the extent that was added last.
+func (c *Contents) AddSize(e *Extent) {
+	t := c.Topics[len(c.Topics)-1]
+	t.Sizes = append(t.Sizes, e.Bytes())
+}
+
 // All yields the first offset and the end of each extent that was added.
 func (c *Contents) All() iter.Seq2[ids.Partition, [2]ids.Offset] {
 	return func(yield func(ids.Partition, [2]ids.Offset) bool) {

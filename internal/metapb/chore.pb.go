@@ -23,6 +23,63 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Decommission_Step int32
+
+const (
+	Decommission_STEP_UNSET Decommission_Step = 0
+	Decommission_STEP_DRAIN Decommission_Step = 1
+	// Takes a draining or retired disk back into use.
+	Decommission_STEP_CANCEL Decommission_Step = 2
+	Decommission_STEP_RETIRE Decommission_Step = 3
+	// Drops the row of a disk that is not live.
+	Decommission_STEP_FORGET Decommission_Step = 4
+)
+
+// Enum value maps for Decommission_Step.
+var (
+	Decommission_Step_name = map[int32]string{
+		0: "STEP_UNSET",
+		1: "STEP_DRAIN",
+		2: "STEP_CANCEL",
+		3: "STEP_RETIRE",
+		4: "STEP_FORGET",
+	}
+	Decommission_Step_value = map[string]int32{
+		"STEP_UNSET":  0,
+		"STEP_DRAIN":  1,
+		"STEP_CANCEL": 2,
+		"STEP_RETIRE": 3,
+		"STEP_FORGET": 4,
+	}
+)
+
+func (x Decommission_Step) Enum() *Decommission_Step {
+	p := new(Decommission_Step)
+	*p = x
+	return p
+}
+
+func (x Decommission_Step) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Decommission_Step) Descriptor() protoreflect.EnumDescriptor {
+	return file_internal_metapb_chore_proto_enumTypes[0].Descriptor()
+}
+
+func (Decommission_Step) Type() protoreflect.EnumType {
+	return &file_internal_metapb_chore_proto_enumTypes[0]
+}
+
+func (x Decommission_Step) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Decommission_Step.Descriptor instead.
+func (Decommission_Step) EnumDescriptor() ([]byte, []int) {
+	return file_internal_metapb_chore_proto_rawDescGZIP(), []int{21, 0}
+}
+
 // Contents says what a segment held when it was committed. It is written once,
 // so some of that may since have gone.
 type Contents struct {
@@ -113,11 +170,13 @@ func (x *Contents) GetTopics() []*TopicRanges {
 
 // TopicRanges is a list of ranges in columns, which pack tightly.
 type TopicRanges struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Topic         []byte                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
-	Indexes       []int32                `protobuf:"varint,2,rep,packed,name=indexes,proto3" json:"indexes,omitempty"`
-	Bases         []int64                `protobuf:"varint,3,rep,packed,name=bases,proto3" json:"bases,omitempty"`
-	Lengths       []int64                `protobuf:"varint,4,rep,packed,name=lengths,proto3" json:"lengths,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Topic   []byte                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	Indexes []int32                `protobuf:"varint,2,rep,packed,name=indexes,proto3" json:"indexes,omitempty"`
+	Bases   []int64                `protobuf:"varint,3,rep,packed,name=bases,proto3" json:"bases,omitempty"`
+	Lengths []int64                `protobuf:"varint,4,rep,packed,name=lengths,proto3" json:"lengths,omitempty"`
+	// In bytes. Only a segment that is both in the bucket and on disks has them.
+	Sizes         []int64 `protobuf:"varint,5,rep,packed,name=sizes,proto3" json:"sizes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -176,6 +235,13 @@ func (x *TopicRanges) GetBases() []int64 {
 func (x *TopicRanges) GetLengths() []int64 {
 	if x != nil {
 		return x.Lengths
+	}
+	return nil
+}
+
+func (x *TopicRanges) GetSizes() []int64 {
+	if x != nil {
+		return x.Sizes
 	}
 	return nil
 }
@@ -254,9 +320,11 @@ type Freed struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Segment []byte                 `protobuf:"bytes,1,opt,name=segment,proto3" json:"segment,omitempty"`
 	// The command that freed it.
-	Index         uint64 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
-	FreedMs       int64  `protobuf:"varint,3,opt,name=freed_ms,json=freedMs,proto3" json:"freed_ms,omitempty"`
-	Bytes         int64  `protobuf:"varint,4,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Index   uint64 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
+	FreedMs int64  `protobuf:"varint,3,opt,name=freed_ms,json=freedMs,proto3" json:"freed_ms,omitempty"`
+	Bytes   int64  `protobuf:"varint,4,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// In the queue of disk copies: those to delete from. None means all.
+	Disks         []uint64 `protobuf:"fixed64,5,rep,packed,name=disks,proto3" json:"disks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -317,6 +385,13 @@ func (x *Freed) GetBytes() int64 {
 		return x.Bytes
 	}
 	return 0
+}
+
+func (x *Freed) GetDisks() []uint64 {
+	if x != nil {
+		return x.Disks
+	}
+	return nil
 }
 
 // Compaction is how far a partition has been compacted.
@@ -405,6 +480,7 @@ type Chore struct {
 	//	*Chore_Condemn
 	//	*Chore_ForgetFreed
 	//	*Chore_SetPlaces
+	//	*Chore_Decommission
 	Body          isChore_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -528,6 +604,15 @@ func (x *Chore) GetSetPlaces() *SetPlaces {
 	return nil
 }
 
+func (x *Chore) GetDecommission() *Decommission {
+	if x != nil {
+		if x, ok := x.Body.(*Chore_Decommission); ok {
+			return x.Decommission
+		}
+	}
+	return nil
+}
+
 type isChore_Body interface {
 	isChore_Body()
 }
@@ -568,6 +653,10 @@ type Chore_SetPlaces struct {
 	SetPlaces *SetPlaces `protobuf:"bytes,20,opt,name=set_places,json=setPlaces,proto3,oneof"`
 }
 
+type Chore_Decommission struct {
+	Decommission *Decommission `protobuf:"bytes,21,opt,name=decommission,proto3,oneof"`
+}
+
 func (*Chore_Swap) isChore_Body() {}
 
 func (*Chore_Expire) isChore_Body() {}
@@ -585,6 +674,8 @@ func (*Chore_Condemn) isChore_Body() {}
 func (*Chore_ForgetFreed) isChore_Body() {}
 
 func (*Chore_SetPlaces) isChore_Body() {}
+
+func (*Chore_Decommission) isChore_Body() {}
 
 // Swap points ranges at a merged segment. A segment may take several swaps.
 type Swap struct {
@@ -1336,7 +1427,8 @@ func (x *SetEpoch) GetFloor() uint32 {
 	return 0
 }
 
-// Condemn frees those of the objects that are unknown and below the floor.
+// Condemn frees those of the objects that are unknown and below the floor, and
+// settles what becomes of copies that their segments' rows do not list.
 type Condemn struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Objects       []*Object              `protobuf:"bytes,1,rep,name=objects,proto3" json:"objects,omitempty"`
@@ -1382,9 +1474,11 @@ func (x *Condemn) GetObjects() []*Object {
 }
 
 type Object struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Segment       []byte                 `protobuf:"bytes,1,opt,name=segment,proto3" json:"segment,omitempty"`
-	Bytes         int64                  `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Segment []byte                 `protobuf:"bytes,1,opt,name=segment,proto3" json:"segment,omitempty"`
+	Bytes   int64                  `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// The disk on which it was found, or zero for the bucket.
+	Disk          uint64 `protobuf:"fixed64,3,opt,name=disk,proto3" json:"disk,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1433,10 +1527,18 @@ func (x *Object) GetBytes() int64 {
 	return 0
 }
 
-// ForgetFreed says that freed objects have left the bucket.
+func (x *Object) GetDisk() uint64 {
+	if x != nil {
+		return x.Disk
+	}
+	return 0
+}
+
+// ForgetFreed says that freed objects have left the bucket, or copies their disks.
 type ForgetFreed struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Segments      [][]byte               `protobuf:"bytes,1,rep,name=segments,proto3" json:"segments,omitempty"`
+	Copies        []*Freed               `protobuf:"bytes,2,rep,name=copies,proto3" json:"copies,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1478,6 +1580,66 @@ func (x *ForgetFreed) GetSegments() [][]byte {
 	return nil
 }
 
+func (x *ForgetFreed) GetCopies() []*Freed {
+	if x != nil {
+		return x.Copies
+	}
+	return nil
+}
+
+// Decommission takes a disk one step on its way out of the cluster.
+type Decommission struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Disk          uint64                 `protobuf:"fixed64,1,opt,name=disk,proto3" json:"disk,omitempty"`
+	Step          Decommission_Step      `protobuf:"varint,2,opt,name=step,proto3,enum=virga.meta.Decommission_Step" json:"step,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Decommission) Reset() {
+	*x = Decommission{}
+	mi := &file_internal_metapb_chore_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Decommission) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Decommission) ProtoMessage() {}
+
+func (x *Decommission) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_metapb_chore_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Decommission.ProtoReflect.Descriptor instead.
+func (*Decommission) Descriptor() ([]byte, []int) {
+	return file_internal_metapb_chore_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Decommission) GetDisk() uint64 {
+	if x != nil {
+		return x.Disk
+	}
+	return 0
+}
+
+func (x *Decommission) GetStep() Decommission_Step {
+	if x != nil {
+		return x.Step
+	}
+	return Decommission_STEP_UNSET
+}
+
 var File_internal_metapb_chore_proto protoreflect.FileDescriptor
 
 const file_internal_metapb_chore_proto_rawDesc = "" +
@@ -1490,22 +1652,24 @@ const file_internal_metapb_chore_proto_rawDesc = "" +
 	"\x05index\x18\x03 \x01(\x04R\x05index\x12\x14\n" +
 	"\x05bytes\x18\x04 \x01(\x03R\x05bytes\x12\x18\n" +
 	"\aextents\x18\x05 \x01(\x05R\aextents\x12/\n" +
-	"\x06topics\x18\x06 \x03(\v2\x17.virga.meta.TopicRangesR\x06topics\"m\n" +
+	"\x06topics\x18\x06 \x03(\v2\x17.virga.meta.TopicRangesR\x06topics\"\x83\x01\n" +
 	"\vTopicRanges\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\fR\x05topic\x12\x18\n" +
 	"\aindexes\x18\x02 \x03(\x05R\aindexes\x12\x14\n" +
 	"\x05bases\x18\x03 \x03(\x03R\x05bases\x12\x18\n" +
-	"\alengths\x18\x04 \x03(\x03R\alengths\"W\n" +
+	"\alengths\x18\x04 \x03(\x03R\alengths\x12\x14\n" +
+	"\x05sizes\x18\x05 \x03(\x03R\x05sizes\"W\n" +
 	"\x05Range\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\fR\x05topic\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x05R\x05index\x12\x12\n" +
 	"\x04from\x18\x03 \x01(\x03R\x04from\x12\x0e\n" +
-	"\x02to\x18\x04 \x01(\x03R\x02to\"h\n" +
+	"\x02to\x18\x04 \x01(\x03R\x02to\"~\n" +
 	"\x05Freed\x12\x18\n" +
 	"\asegment\x18\x01 \x01(\fR\asegment\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x19\n" +
 	"\bfreed_ms\x18\x03 \x01(\x03R\afreedMs\x12\x14\n" +
-	"\x05bytes\x18\x04 \x01(\x03R\x05bytes\"v\n" +
+	"\x05bytes\x18\x04 \x01(\x03R\x05bytes\x12\x14\n" +
+	"\x05disks\x18\x05 \x03(\x06R\x05disks\"v\n" +
 	"\n" +
 	"Compaction\x12\x14\n" +
 	"\x05clean\x18\x01 \x01(\x03R\x05clean\x12\x1f\n" +
@@ -1513,7 +1677,7 @@ const file_internal_metapb_chore_proto_rawDesc = "" +
 	"cleanBytes\x12\x1d\n" +
 	"\n" +
 	"horizon_ms\x18\x03 \x01(\x03R\thorizonMs\x12\x12\n" +
-	"\x04pass\x18\x04 \x01(\x06R\x04pass\"\x8a\x04\n" +
+	"\x04pass\x18\x04 \x01(\x06R\x04pass\"\xca\x04\n" +
 	"\x05Chore\x12&\n" +
 	"\x04swap\x18\x01 \x01(\v2\x10.virga.meta.SwapH\x00R\x04swap\x12,\n" +
 	"\x06expire\x18\x02 \x01(\v2\x12.virga.meta.ExpireH\x00R\x06expire\x12H\n" +
@@ -1525,7 +1689,8 @@ const file_internal_metapb_chore_proto_rawDesc = "" +
 	"\acondemn\x18\a \x01(\v2\x13.virga.meta.CondemnH\x00R\acondemn\x12<\n" +
 	"\fforget_freed\x18\b \x01(\v2\x17.virga.meta.ForgetFreedH\x00R\vforgetFreed\x126\n" +
 	"\n" +
-	"set_places\x18\x14 \x01(\v2\x15.virga.meta.SetPlacesH\x00R\tsetPlacesB\x06\n" +
+	"set_places\x18\x14 \x01(\v2\x15.virga.meta.SetPlacesH\x00R\tsetPlaces\x12>\n" +
+	"\fdecommission\x18\x15 \x01(\v2\x18.virga.meta.DecommissionH\x00R\fdecommissionB\x06\n" +
 	"\x04body\"\x87\x01\n" +
 	"\x04Swap\x12\x18\n" +
 	"\asegment\x18\x01 \x01(\fR\asegment\x12(\n" +
@@ -1586,12 +1751,25 @@ const file_internal_metapb_chore_proto_rawDesc = "" +
 	"\x05epoch\x18\x01 \x01(\rR\x05epoch\x12\x14\n" +
 	"\x05floor\x18\x02 \x01(\rR\x05floor\"7\n" +
 	"\aCondemn\x12,\n" +
-	"\aobjects\x18\x01 \x03(\v2\x12.virga.meta.ObjectR\aobjects\"8\n" +
+	"\aobjects\x18\x01 \x03(\v2\x12.virga.meta.ObjectR\aobjects\"L\n" +
 	"\x06Object\x12\x18\n" +
 	"\asegment\x18\x01 \x01(\fR\asegment\x12\x14\n" +
-	"\x05bytes\x18\x02 \x01(\x03R\x05bytes\")\n" +
+	"\x05bytes\x18\x02 \x01(\x03R\x05bytes\x12\x12\n" +
+	"\x04disk\x18\x03 \x01(\x06R\x04disk\"T\n" +
 	"\vForgetFreed\x12\x1a\n" +
-	"\bsegments\x18\x01 \x03(\fR\bsegmentsB\x17Z\x15virga/internal/metapbb\x06proto3"
+	"\bsegments\x18\x01 \x03(\fR\bsegments\x12)\n" +
+	"\x06copies\x18\x02 \x03(\v2\x11.virga.meta.FreedR\x06copies\"\xb0\x01\n" +
+	"\fDecommission\x12\x12\n" +
+	"\x04disk\x18\x01 \x01(\x06R\x04disk\x121\n" +
+	"\x04step\x18\x02 \x01(\x0e2\x1d.virga.meta.Decommission.StepR\x04step\"Y\n" +
+	"\x04Step\x12\x0e\n" +
+	"\n" +
+	"STEP_UNSET\x10\x00\x12\x0e\n" +
+	"\n" +
+	"STEP_DRAIN\x10\x01\x12\x0f\n" +
+	"\vSTEP_CANCEL\x10\x02\x12\x0f\n" +
+	"\vSTEP_RETIRE\x10\x03\x12\x0f\n" +
+	"\vSTEP_FORGET\x10\x04B\x17Z\x15virga/internal/metapbb\x06proto3"
 
 var (
 	file_internal_metapb_chore_proto_rawDescOnce sync.Once
@@ -1605,63 +1783,69 @@ func file_internal_metapb_chore_proto_rawDescGZIP() []byte {
 	return file_internal_metapb_chore_proto_rawDescData
 }
 
-var file_internal_metapb_chore_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_internal_metapb_chore_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_internal_metapb_chore_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_internal_metapb_chore_proto_goTypes = []any{
-	(*Contents)(nil),        // 0: virga.meta.Contents
-	(*TopicRanges)(nil),     // 1: virga.meta.TopicRanges
-	(*Range)(nil),           // 2: virga.meta.Range
-	(*Freed)(nil),           // 3: virga.meta.Freed
-	(*Compaction)(nil),      // 4: virga.meta.Compaction
-	(*Chore)(nil),           // 5: virga.meta.Chore
-	(*Swap)(nil),            // 6: virga.meta.Swap
-	(*NewSegment)(nil),      // 7: virga.meta.NewSegment
-	(*Replacement)(nil),     // 8: virga.meta.Replacement
-	(*Compacted)(nil),       // 9: virga.meta.Compacted
-	(*Revisions)(nil),       // 10: virga.meta.Revisions
-	(*Expire)(nil),          // 11: virga.meta.Expire
-	(*Expiry)(nil),          // 12: virga.meta.Expiry
-	(*ForgetProducers)(nil), // 13: virga.meta.ForgetProducers
-	(*IdleProducers)(nil),   // 14: virga.meta.IdleProducers
-	(*PurgeTopic)(nil),      // 15: virga.meta.PurgeTopic
-	(*UndeleteTopic)(nil),   // 16: virga.meta.UndeleteTopic
-	(*SetEpoch)(nil),        // 17: virga.meta.SetEpoch
-	(*Condemn)(nil),         // 18: virga.meta.Condemn
-	(*Object)(nil),          // 19: virga.meta.Object
-	(*ForgetFreed)(nil),     // 20: virga.meta.ForgetFreed
-	(*SetPlaces)(nil),       // 21: virga.meta.SetPlaces
-	(*Places)(nil),          // 22: virga.meta.Places
-	(*Extent)(nil),          // 23: virga.meta.Extent
+	(Decommission_Step)(0),  // 0: virga.meta.Decommission.Step
+	(*Contents)(nil),        // 1: virga.meta.Contents
+	(*TopicRanges)(nil),     // 2: virga.meta.TopicRanges
+	(*Range)(nil),           // 3: virga.meta.Range
+	(*Freed)(nil),           // 4: virga.meta.Freed
+	(*Compaction)(nil),      // 5: virga.meta.Compaction
+	(*Chore)(nil),           // 6: virga.meta.Chore
+	(*Swap)(nil),            // 7: virga.meta.Swap
+	(*NewSegment)(nil),      // 8: virga.meta.NewSegment
+	(*Replacement)(nil),     // 9: virga.meta.Replacement
+	(*Compacted)(nil),       // 10: virga.meta.Compacted
+	(*Revisions)(nil),       // 11: virga.meta.Revisions
+	(*Expire)(nil),          // 12: virga.meta.Expire
+	(*Expiry)(nil),          // 13: virga.meta.Expiry
+	(*ForgetProducers)(nil), // 14: virga.meta.ForgetProducers
+	(*IdleProducers)(nil),   // 15: virga.meta.IdleProducers
+	(*PurgeTopic)(nil),      // 16: virga.meta.PurgeTopic
+	(*UndeleteTopic)(nil),   // 17: virga.meta.UndeleteTopic
+	(*SetEpoch)(nil),        // 18: virga.meta.SetEpoch
+	(*Condemn)(nil),         // 19: virga.meta.Condemn
+	(*Object)(nil),          // 20: virga.meta.Object
+	(*ForgetFreed)(nil),     // 21: virga.meta.ForgetFreed
+	(*Decommission)(nil),    // 22: virga.meta.Decommission
+	(*SetPlaces)(nil),       // 23: virga.meta.SetPlaces
+	(*Places)(nil),          // 24: virga.meta.Places
+	(*Extent)(nil),          // 25: virga.meta.Extent
 }
 var file_internal_metapb_chore_proto_depIdxs = []int32{
-	1,  // 0: virga.meta.Contents.topics:type_name -> virga.meta.TopicRanges
-	6,  // 1: virga.meta.Chore.swap:type_name -> virga.meta.Swap
-	11, // 2: virga.meta.Chore.expire:type_name -> virga.meta.Expire
-	13, // 3: virga.meta.Chore.forget_producers:type_name -> virga.meta.ForgetProducers
-	15, // 4: virga.meta.Chore.purge_topic:type_name -> virga.meta.PurgeTopic
-	16, // 5: virga.meta.Chore.undelete_topic:type_name -> virga.meta.UndeleteTopic
-	17, // 6: virga.meta.Chore.set_epoch:type_name -> virga.meta.SetEpoch
-	18, // 7: virga.meta.Chore.condemn:type_name -> virga.meta.Condemn
-	20, // 8: virga.meta.Chore.forget_freed:type_name -> virga.meta.ForgetFreed
-	21, // 9: virga.meta.Chore.set_places:type_name -> virga.meta.SetPlaces
-	7,  // 10: virga.meta.Swap.new:type_name -> virga.meta.NewSegment
-	8,  // 11: virga.meta.Swap.replacements:type_name -> virga.meta.Replacement
-	0,  // 12: virga.meta.NewSegment.contents:type_name -> virga.meta.Contents
-	22, // 13: virga.meta.NewSegment.places:type_name -> virga.meta.Places
-	2,  // 14: virga.meta.Replacement.range:type_name -> virga.meta.Range
-	23, // 15: virga.meta.Replacement.extents:type_name -> virga.meta.Extent
-	9,  // 16: virga.meta.Replacement.compacted:type_name -> virga.meta.Compacted
-	4,  // 17: virga.meta.Compacted.progress:type_name -> virga.meta.Compaction
-	10, // 18: virga.meta.Compacted.revisions:type_name -> virga.meta.Revisions
-	12, // 19: virga.meta.Expire.partitions:type_name -> virga.meta.Expiry
-	2,  // 20: virga.meta.Expiry.range:type_name -> virga.meta.Range
-	10, // 21: virga.meta.Expiry.revisions:type_name -> virga.meta.Revisions
-	14, // 22: virga.meta.ForgetProducers.partitions:type_name -> virga.meta.IdleProducers
-	19, // 23: virga.meta.Condemn.objects:type_name -> virga.meta.Object
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	2,  // 0: virga.meta.Contents.topics:type_name -> virga.meta.TopicRanges
+	7,  // 1: virga.meta.Chore.swap:type_name -> virga.meta.Swap
+	12, // 2: virga.meta.Chore.expire:type_name -> virga.meta.Expire
+	14, // 3: virga.meta.Chore.forget_producers:type_name -> virga.meta.ForgetProducers
+	16, // 4: virga.meta.Chore.purge_topic:type_name -> virga.meta.PurgeTopic
+	17, // 5: virga.meta.Chore.undelete_topic:type_name -> virga.meta.UndeleteTopic
+	18, // 6: virga.meta.Chore.set_epoch:type_name -> virga.meta.SetEpoch
+	19, // 7: virga.meta.Chore.condemn:type_name -> virga.meta.Condemn
+	21, // 8: virga.meta.Chore.forget_freed:type_name -> virga.meta.ForgetFreed
+	23, // 9: virga.meta.Chore.set_places:type_name -> virga.meta.SetPlaces
+	22, // 10: virga.meta.Chore.decommission:type_name -> virga.meta.Decommission
+	8,  // 11: virga.meta.Swap.new:type_name -> virga.meta.NewSegment
+	9,  // 12: virga.meta.Swap.replacements:type_name -> virga.meta.Replacement
+	1,  // 13: virga.meta.NewSegment.contents:type_name -> virga.meta.Contents
+	24, // 14: virga.meta.NewSegment.places:type_name -> virga.meta.Places
+	3,  // 15: virga.meta.Replacement.range:type_name -> virga.meta.Range
+	25, // 16: virga.meta.Replacement.extents:type_name -> virga.meta.Extent
+	10, // 17: virga.meta.Replacement.compacted:type_name -> virga.meta.Compacted
+	5,  // 18: virga.meta.Compacted.progress:type_name -> virga.meta.Compaction
+	11, // 19: virga.meta.Compacted.revisions:type_name -> virga.meta.Revisions
+	13, // 20: virga.meta.Expire.partitions:type_name -> virga.meta.Expiry
+	3,  // 21: virga.meta.Expiry.range:type_name -> virga.meta.Range
+	11, // 22: virga.meta.Expiry.revisions:type_name -> virga.meta.Revisions
+	15, // 23: virga.meta.ForgetProducers.partitions:type_name -> virga.meta.IdleProducers
+	20, // 24: virga.meta.Condemn.objects:type_name -> virga.meta.Object
+	4,  // 25: virga.meta.ForgetFreed.copies:type_name -> virga.meta.Freed
+	0,  // 26: virga.meta.Decommission.step:type_name -> virga.meta.Decommission.Step
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_internal_metapb_chore_proto_init() }
@@ -1681,19 +1865,21 @@ func file_internal_metapb_chore_proto_init() {
 		(*Chore_Condemn)(nil),
 		(*Chore_ForgetFreed)(nil),
 		(*Chore_SetPlaces)(nil),
+		(*Chore_Decommission)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_metapb_chore_proto_rawDesc), len(file_internal_metapb_chore_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   21,
+			NumEnums:      1,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_internal_metapb_chore_proto_goTypes,
 		DependencyIndexes: file_internal_metapb_chore_proto_depIdxs,
+		EnumInfos:         file_internal_metapb_chore_proto_enumTypes,
 		MessageInfos:      file_internal_metapb_chore_proto_msgTypes,
 	}.Build()
 	File_internal_metapb_chore_proto = out.File

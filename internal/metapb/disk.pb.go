@@ -42,7 +42,9 @@ type Disk struct {
 	// or zero. A report from the disk clears both times.
 	ReplacedMs int64 `protobuf:"varint,8,opt,name=replaced_ms,json=replacedMs,proto3" json:"replaced_ms,omitempty"`
 	// A draining disk gets no new segments.
-	Draining      bool `protobuf:"varint,9,opt,name=draining,proto3" json:"draining,omitempty"`
+	Draining bool `protobuf:"varint,9,opt,name=draining,proto3" json:"draining,omitempty"`
+	// A draining disk that was found empty. No commit may rely on it alone.
+	Retired       bool `protobuf:"varint,20,opt,name=retired,proto3" json:"retired,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -140,6 +142,13 @@ func (x *Disk) GetDraining() bool {
 	return false
 }
 
+func (x *Disk) GetRetired() bool {
+	if x != nil {
+		return x.Retired
+	}
+	return false
+}
+
 // Places says where a segment's copies are. Unset, it means the bucket alone.
 type Places struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -151,7 +160,10 @@ type Places struct {
 	// Every holder has lost its copy. The segment's records are a gap.
 	Lost bool `protobuf:"varint,4,opt,name=lost,proto3" json:"lost,omitempty"`
 	// The index of the last SetPlaces, or zero.
-	Revision      uint64 `protobuf:"varint,5,opt,name=revision,proto3" json:"revision,omitempty"`
+	Revision uint64 `protobuf:"varint,5,opt,name=revision,proto3" json:"revision,omitempty"`
+	// These have left the lists above, and can never return to them. That is what
+	// makes it safe to delete their copies, however late. The state machine sets it.
+	Shed          []uint64 `protobuf:"fixed64,20,rep,packed,name=shed,proto3" json:"shed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -219,6 +231,13 @@ func (x *Places) GetRevision() uint64 {
 		return x.Revision
 	}
 	return 0
+}
+
+func (x *Places) GetShed() []uint64 {
+	if x != nil {
+		return x.Shed
+	}
+	return nil
 }
 
 // SetPlaces replaces a live segment's places, if their revision is still the one given.
@@ -409,7 +428,7 @@ var File_internal_metapb_disk_proto protoreflect.FileDescriptor
 const file_internal_metapb_disk_proto_rawDesc = "" +
 	"\n" +
 	"\x1ainternal/metapb/disk.proto\x12\n" +
-	"virga.meta\"\xf4\x01\n" +
+	"virga.meta\"\x8e\x02\n" +
 	"\x04Disk\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x12\n" +
@@ -421,13 +440,15 @@ const file_internal_metapb_disk_proto_rawDesc = "" +
 	"\aaway_ms\x18\a \x01(\x03R\x06awayMs\x12\x1f\n" +
 	"\vreplaced_ms\x18\b \x01(\x03R\n" +
 	"replacedMs\x12\x1a\n" +
-	"\bdraining\x18\t \x01(\bR\bdraining\"\x80\x01\n" +
+	"\bdraining\x18\t \x01(\bR\bdraining\x12\x18\n" +
+	"\aretired\x18\x14 \x01(\bR\aretired\"\x94\x01\n" +
 	"\x06Places\x12\x16\n" +
 	"\x06bucket\x18\x01 \x01(\bR\x06bucket\x12\x14\n" +
 	"\x05disks\x18\x02 \x03(\x06R\x05disks\x12\x18\n" +
 	"\adamaged\x18\x03 \x03(\x06R\adamaged\x12\x12\n" +
 	"\x04lost\x18\x04 \x01(\bR\x04lost\x12\x1a\n" +
-	"\brevision\x18\x05 \x01(\x04R\brevision\"Q\n" +
+	"\brevision\x18\x05 \x01(\x04R\brevision\x12\x12\n" +
+	"\x04shed\x18\x14 \x03(\x06R\x04shed\"Q\n" +
 	"\tSetPlaces\x12\x18\n" +
 	"\asegment\x18\x01 \x01(\fR\asegment\x12*\n" +
 	"\x06places\x18\x02 \x01(\v2\x12.virga.meta.PlacesR\x06places\"V\n" +

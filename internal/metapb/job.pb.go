@@ -33,6 +33,7 @@ type JobRequest struct {
 	//	*JobRequest_Extents
 	//	*JobRequest_Objects
 	//	*JobRequest_DeletedTopics
+	//	*JobRequest_Census
 	Body          isJobRequest_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -127,6 +128,15 @@ func (x *JobRequest) GetDeletedTopics() *DeletedTopicsQuery {
 	return nil
 }
 
+func (x *JobRequest) GetCensus() *CensusQuery {
+	if x != nil {
+		if x, ok := x.Body.(*JobRequest_Census); ok {
+			return x.Census
+		}
+	}
+	return nil
+}
+
 type isJobRequest_Body interface {
 	isJobRequest_Body()
 }
@@ -151,6 +161,10 @@ type JobRequest_DeletedTopics struct {
 	DeletedTopics *DeletedTopicsQuery `protobuf:"bytes,6,opt,name=deleted_topics,json=deletedTopics,proto3,oneof"`
 }
 
+type JobRequest_Census struct {
+	Census *CensusQuery `protobuf:"bytes,20,opt,name=census,proto3,oneof"`
+}
+
 func (*JobRequest_Take) isJobRequest_Body() {}
 
 func (*JobRequest_Renew) isJobRequest_Body() {}
@@ -160,6 +174,8 @@ func (*JobRequest_Extents) isJobRequest_Body() {}
 func (*JobRequest_Objects) isJobRequest_Body() {}
 
 func (*JobRequest_DeletedTopics) isJobRequest_Body() {}
+
+func (*JobRequest_Census) isJobRequest_Body() {}
 
 type JobReply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -174,6 +190,7 @@ type JobReply struct {
 	Topics        []*Topic        `protobuf:"bytes,5,rep,name=topics,proto3" json:"topics,omitempty"`
 	DeletedTopics []*DeletedTopic `protobuf:"bytes,6,rep,name=deleted_topics,json=deletedTopics,proto3" json:"deleted_topics,omitempty"`
 	Properties    *Properties     `protobuf:"bytes,7,opt,name=properties,proto3" json:"properties,omitempty"`
+	Census        *Census         `protobuf:"bytes,20,opt,name=census,proto3" json:"census,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -253,6 +270,13 @@ func (x *JobReply) GetDeletedTopics() []*DeletedTopic {
 func (x *JobReply) GetProperties() *Properties {
 	if x != nil {
 		return x.Properties
+	}
+	return nil
+}
+
+func (x *JobReply) GetCensus() *Census {
+	if x != nil {
+		return x.Census
 	}
 	return nil
 }
@@ -419,7 +443,11 @@ type Job struct {
 	//	*Job_Compact
 	//	*Job_Delete
 	//	*Job_Sweep
-	Body          isJob_Body `protobuf_oneof:"body"`
+	//	*Job_Copy
+	//	*Job_Evict
+	Body isJob_Body `protobuf_oneof:"body"`
+	// The bucket is down, so what is merged is to stay on disks whatever its mode.
+	DisksOnly     bool `protobuf:"varint,15,opt,name=disks_only,json=disksOnly,proto3" json:"disks_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -497,6 +525,31 @@ func (x *Job) GetSweep() *SweepJob {
 	return nil
 }
 
+func (x *Job) GetCopy() *CopyJob {
+	if x != nil {
+		if x, ok := x.Body.(*Job_Copy); ok {
+			return x.Copy
+		}
+	}
+	return nil
+}
+
+func (x *Job) GetEvict() *EvictJob {
+	if x != nil {
+		if x, ok := x.Body.(*Job_Evict); ok {
+			return x.Evict
+		}
+	}
+	return nil
+}
+
+func (x *Job) GetDisksOnly() bool {
+	if x != nil {
+		return x.DisksOnly
+	}
+	return false
+}
+
 type isJob_Body interface {
 	isJob_Body()
 }
@@ -517,6 +570,14 @@ type Job_Sweep struct {
 	Sweep *SweepJob `protobuf:"bytes,4,opt,name=sweep,proto3,oneof"`
 }
 
+type Job_Copy struct {
+	Copy *CopyJob `protobuf:"bytes,5,opt,name=copy,proto3,oneof"`
+}
+
+type Job_Evict struct {
+	Evict *EvictJob `protobuf:"bytes,6,opt,name=evict,proto3,oneof"`
+}
+
 func (*Job_Merge) isJob_Body() {}
 
 func (*Job_Compact) isJob_Body() {}
@@ -524,6 +585,10 @@ func (*Job_Compact) isJob_Body() {}
 func (*Job_Delete) isJob_Body() {}
 
 func (*Job_Sweep) isJob_Body() {}
+
+func (*Job_Copy) isJob_Body() {}
+
+func (*Job_Evict) isJob_Body() {}
 
 // MergeJob moves all that is live out of segments.
 type MergeJob struct {
@@ -668,16 +733,185 @@ func (x *DeleteJob) GetSegments() [][]byte {
 	return nil
 }
 
-// SweepJob lists the bucket and reports what is there.
+// EvictJob deletes copies from disks.
+type EvictJob struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Copies        []*Freed               `protobuf:"bytes,1,rep,name=copies,proto3" json:"copies,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EvictJob) Reset() {
+	*x = EvictJob{}
+	mi := &file_internal_metapb_job_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EvictJob) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EvictJob) ProtoMessage() {}
+
+func (x *EvictJob) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_metapb_job_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EvictJob.ProtoReflect.Descriptor instead.
+func (*EvictJob) Descriptor() ([]byte, []int) {
+	return file_internal_metapb_job_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *EvictJob) GetCopies() []*Freed {
+	if x != nil {
+		return x.Copies
+	}
+	return nil
+}
+
+// CopyJob changes which disks hold segments.
+type CopyJob struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Orders        []*CopyOrder           `protobuf:"bytes,1,rep,name=orders,proto3" json:"orders,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CopyJob) Reset() {
+	*x = CopyJob{}
+	mi := &file_internal_metapb_job_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CopyJob) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CopyJob) ProtoMessage() {}
+
+func (x *CopyJob) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_metapb_job_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CopyJob.ProtoReflect.Descriptor instead.
+func (*CopyJob) Descriptor() ([]byte, []int) {
+	return file_internal_metapb_job_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *CopyJob) GetOrders() []*CopyOrder {
+	if x != nil {
+		return x.Orders
+	}
+	return nil
+}
+
+// CopyOrder with nothing to add or drop only has the copies checked.
+type CopyOrder struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Segment []byte                 `protobuf:"bytes,1,opt,name=segment,proto3" json:"segment,omitempty"`
+	Bytes   int64                  `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// Of the places on which it was decided.
+	Revision      uint64   `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
+	Add           []uint64 `protobuf:"fixed64,4,rep,packed,name=add,proto3" json:"add,omitempty"`
+	Drop          []uint64 `protobuf:"fixed64,5,rep,packed,name=drop,proto3" json:"drop,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CopyOrder) Reset() {
+	*x = CopyOrder{}
+	mi := &file_internal_metapb_job_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CopyOrder) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CopyOrder) ProtoMessage() {}
+
+func (x *CopyOrder) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_metapb_job_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CopyOrder.ProtoReflect.Descriptor instead.
+func (*CopyOrder) Descriptor() ([]byte, []int) {
+	return file_internal_metapb_job_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *CopyOrder) GetSegment() []byte {
+	if x != nil {
+		return x.Segment
+	}
+	return nil
+}
+
+func (x *CopyOrder) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *CopyOrder) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *CopyOrder) GetAdd() []uint64 {
+	if x != nil {
+		return x.Add
+	}
+	return nil
+}
+
+func (x *CopyOrder) GetDrop() []uint64 {
+	if x != nil {
+		return x.Drop
+	}
+	return nil
+}
+
+// SweepJob lists the bucket, or else a disk, and reports what is there.
 type SweepJob struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Disk          uint64                 `protobuf:"fixed64,1,opt,name=disk,proto3" json:"disk,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SweepJob) Reset() {
 	*x = SweepJob{}
-	mi := &file_internal_metapb_job_proto_msgTypes[9]
+	mi := &file_internal_metapb_job_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -689,7 +923,7 @@ func (x *SweepJob) String() string {
 func (*SweepJob) ProtoMessage() {}
 
 func (x *SweepJob) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_job_proto_msgTypes[9]
+	mi := &file_internal_metapb_job_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -702,7 +936,14 @@ func (x *SweepJob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SweepJob.ProtoReflect.Descriptor instead.
 func (*SweepJob) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_job_proto_rawDescGZIP(), []int{9}
+	return file_internal_metapb_job_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *SweepJob) GetDisk() uint64 {
+	if x != nil {
+		return x.Disk
+	}
+	return 0
 }
 
 type ReportObjects struct {
@@ -714,7 +955,7 @@ type ReportObjects struct {
 
 func (x *ReportObjects) Reset() {
 	*x = ReportObjects{}
-	mi := &file_internal_metapb_job_proto_msgTypes[10]
+	mi := &file_internal_metapb_job_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -726,7 +967,7 @@ func (x *ReportObjects) String() string {
 func (*ReportObjects) ProtoMessage() {}
 
 func (x *ReportObjects) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_job_proto_msgTypes[10]
+	mi := &file_internal_metapb_job_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -739,7 +980,7 @@ func (x *ReportObjects) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportObjects.ProtoReflect.Descriptor instead.
 func (*ReportObjects) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_job_proto_rawDescGZIP(), []int{10}
+	return file_internal_metapb_job_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ReportObjects) GetObjects() []*Object {
@@ -761,7 +1002,7 @@ type ExtentsQuery struct {
 
 func (x *ExtentsQuery) Reset() {
 	*x = ExtentsQuery{}
-	mi := &file_internal_metapb_job_proto_msgTypes[11]
+	mi := &file_internal_metapb_job_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -773,7 +1014,7 @@ func (x *ExtentsQuery) String() string {
 func (*ExtentsQuery) ProtoMessage() {}
 
 func (x *ExtentsQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_job_proto_msgTypes[11]
+	mi := &file_internal_metapb_job_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -786,7 +1027,7 @@ func (x *ExtentsQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExtentsQuery.ProtoReflect.Descriptor instead.
 func (*ExtentsQuery) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_job_proto_rawDescGZIP(), []int{11}
+	return file_internal_metapb_job_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ExtentsQuery) GetRanges() []*Range {
@@ -818,7 +1059,7 @@ type Stretch struct {
 
 func (x *Stretch) Reset() {
 	*x = Stretch{}
-	mi := &file_internal_metapb_job_proto_msgTypes[12]
+	mi := &file_internal_metapb_job_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -830,7 +1071,7 @@ func (x *Stretch) String() string {
 func (*Stretch) ProtoMessage() {}
 
 func (x *Stretch) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_job_proto_msgTypes[12]
+	mi := &file_internal_metapb_job_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -843,7 +1084,7 @@ func (x *Stretch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stretch.ProtoReflect.Descriptor instead.
 func (*Stretch) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_job_proto_rawDescGZIP(), []int{12}
+	return file_internal_metapb_job_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Stretch) GetRange() *Range {
@@ -885,7 +1126,7 @@ type DeletedTopicsQuery struct {
 
 func (x *DeletedTopicsQuery) Reset() {
 	*x = DeletedTopicsQuery{}
-	mi := &file_internal_metapb_job_proto_msgTypes[13]
+	mi := &file_internal_metapb_job_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -897,7 +1138,7 @@ func (x *DeletedTopicsQuery) String() string {
 func (*DeletedTopicsQuery) ProtoMessage() {}
 
 func (x *DeletedTopicsQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_job_proto_msgTypes[13]
+	mi := &file_internal_metapb_job_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -910,7 +1151,7 @@ func (x *DeletedTopicsQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeletedTopicsQuery.ProtoReflect.Descriptor instead.
 func (*DeletedTopicsQuery) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_job_proto_rawDescGZIP(), []int{13}
+	return file_internal_metapb_job_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *DeletedTopicsQuery) GetAfter() []byte {
@@ -920,12 +1161,330 @@ func (x *DeletedTopicsQuery) GetAfter() []byte {
 	return nil
 }
 
+// CensusQuery asks for the leader's last count of what is on disks.
+type CensusQuery struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Asks for a new count, if one is quick to make.
+	Recount       bool `protobuf:"varint,1,opt,name=recount,proto3" json:"recount,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CensusQuery) Reset() {
+	*x = CensusQuery{}
+	mi := &file_internal_metapb_job_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CensusQuery) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CensusQuery) ProtoMessage() {}
+
+func (x *CensusQuery) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_metapb_job_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CensusQuery.ProtoReflect.Descriptor instead.
+func (*CensusQuery) Descriptor() ([]byte, []int) {
+	return file_internal_metapb_job_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *CensusQuery) GetRecount() bool {
+	if x != nil {
+		return x.Recount
+	}
+	return false
+}
+
+type Census struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	BeganMs int64                  `protobuf:"varint,1,opt,name=began_ms,json=beganMs,proto3" json:"began_ms,omitempty"`
+	Health  *Health                `protobuf:"bytes,2,opt,name=health,proto3" json:"health,omitempty"`
+	Disks   []*DiskCensus          `protobuf:"bytes,3,rep,name=disks,proto3" json:"disks,omitempty"`
+	// Those that have segments on disks.
+	Topics        []*TopicCensus `protobuf:"bytes,4,rep,name=topics,proto3" json:"topics,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Census) Reset() {
+	*x = Census{}
+	mi := &file_internal_metapb_job_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Census) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Census) ProtoMessage() {}
+
+func (x *Census) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_metapb_job_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Census.ProtoReflect.Descriptor instead.
+func (*Census) Descriptor() ([]byte, []int) {
+	return file_internal_metapb_job_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Census) GetBeganMs() int64 {
+	if x != nil {
+		return x.BeganMs
+	}
+	return 0
+}
+
+func (x *Census) GetHealth() *Health {
+	if x != nil {
+		return x.Health
+	}
+	return nil
+}
+
+func (x *Census) GetDisks() []*DiskCensus {
+	if x != nil {
+		return x.Disks
+	}
+	return nil
+}
+
+func (x *Census) GetTopics() []*TopicCensus {
+	if x != nil {
+		return x.Topics
+	}
+	return nil
+}
+
+// Health counts segments.
+type Health struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// On disks alone, with fewer sound copies on live nodes than there should be.
+	UnderReplicated int64 `protobuf:"varint,1,opt,name=under_replicated,json=underReplicated,proto3" json:"under_replicated,omitempty"`
+	// Those of them with none.
+	Unavailable int64 `protobuf:"varint,2,opt,name=unavailable,proto3" json:"unavailable,omitempty"`
+	// Recorded as gaps.
+	Lost int64 `protobuf:"varint,3,opt,name=lost,proto3" json:"lost,omitempty"`
+	// Waiting to be copied, dropped from a disk or written again.
+	Moving        int64 `protobuf:"varint,4,opt,name=moving,proto3" json:"moving,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Health) Reset() {
+	*x = Health{}
+	mi := &file_internal_metapb_job_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Health) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Health) ProtoMessage() {}
+
+func (x *Health) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_metapb_job_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Health.ProtoReflect.Descriptor instead.
+func (*Health) Descriptor() ([]byte, []int) {
+	return file_internal_metapb_job_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Health) GetUnderReplicated() int64 {
+	if x != nil {
+		return x.UnderReplicated
+	}
+	return 0
+}
+
+func (x *Health) GetUnavailable() int64 {
+	if x != nil {
+		return x.Unavailable
+	}
+	return 0
+}
+
+func (x *Health) GetLost() int64 {
+	if x != nil {
+		return x.Lost
+	}
+	return 0
+}
+
+func (x *Health) GetMoving() int64 {
+	if x != nil {
+		return x.Moving
+	}
+	return 0
+}
+
+type DiskCensus struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Id       uint64                 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
+	Segments int64                  `protobuf:"varint,2,opt,name=segments,proto3" json:"segments,omitempty"`
+	Bytes    int64                  `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// It holds nothing, and never will.
+	Drained       bool `protobuf:"varint,4,opt,name=drained,proto3" json:"drained,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DiskCensus) Reset() {
+	*x = DiskCensus{}
+	mi := &file_internal_metapb_job_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DiskCensus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DiskCensus) ProtoMessage() {}
+
+func (x *DiskCensus) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_metapb_job_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DiskCensus.ProtoReflect.Descriptor instead.
+func (*DiskCensus) Descriptor() ([]byte, []int) {
+	return file_internal_metapb_job_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *DiskCensus) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *DiskCensus) GetSegments() int64 {
+	if x != nil {
+		return x.Segments
+	}
+	return 0
+}
+
+func (x *DiskCensus) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *DiskCensus) GetDrained() bool {
+	if x != nil {
+		return x.Drained
+	}
+	return false
+}
+
+type TopicCensus struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Id     []byte                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Health *Health                `protobuf:"bytes,2,opt,name=health,proto3" json:"health,omitempty"`
+	// By partition: the bytes that are on disks as well as in the bucket.
+	CopiedBytes   map[int32]int64 `protobuf:"bytes,3,rep,name=copied_bytes,json=copiedBytes,proto3" json:"copied_bytes,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TopicCensus) Reset() {
+	*x = TopicCensus{}
+	mi := &file_internal_metapb_job_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TopicCensus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TopicCensus) ProtoMessage() {}
+
+func (x *TopicCensus) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_metapb_job_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TopicCensus.ProtoReflect.Descriptor instead.
+func (*TopicCensus) Descriptor() ([]byte, []int) {
+	return file_internal_metapb_job_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *TopicCensus) GetId() []byte {
+	if x != nil {
+		return x.Id
+	}
+	return nil
+}
+
+func (x *TopicCensus) GetHealth() *Health {
+	if x != nil {
+		return x.Health
+	}
+	return nil
+}
+
+func (x *TopicCensus) GetCopiedBytes() map[int32]int64 {
+	if x != nil {
+		return x.CopiedBytes
+	}
+	return nil
+}
+
 var File_internal_metapb_job_proto protoreflect.FileDescriptor
 
 const file_internal_metapb_job_proto_rawDesc = "" +
 	"\n" +
 	"\x19internal/metapb/job.proto\x12\n" +
-	"virga.meta\x1a\x1binternal/metapb/chore.proto\x1a\x1ainternal/metapb/rows.proto\"\xcf\x02\n" +
+	"virga.meta\x1a\x1binternal/metapb/chore.proto\x1a\x1ainternal/metapb/rows.proto\"\x82\x03\n" +
 	"\n" +
 	"JobRequest\x12*\n" +
 	"\x06worker\x18\x01 \x01(\v2\x12.virga.meta.WorkerR\x06worker\x12)\n" +
@@ -933,8 +1492,9 @@ const file_internal_metapb_job_proto_rawDesc = "" +
 	"\x05renew\x18\x03 \x01(\v2\x14.virga.meta.RenewJobH\x00R\x05renew\x124\n" +
 	"\aextents\x18\x04 \x01(\v2\x18.virga.meta.ExtentsQueryH\x00R\aextents\x125\n" +
 	"\aobjects\x18\x05 \x01(\v2\x19.virga.meta.ReportObjectsH\x00R\aobjects\x12G\n" +
-	"\x0edeleted_topics\x18\x06 \x01(\v2\x1e.virga.meta.DeletedTopicsQueryH\x00R\rdeletedTopicsB\x06\n" +
-	"\x04body\"\xb5\x02\n" +
+	"\x0edeleted_topics\x18\x06 \x01(\v2\x1e.virga.meta.DeletedTopicsQueryH\x00R\rdeletedTopics\x121\n" +
+	"\x06census\x18\x14 \x01(\v2\x17.virga.meta.CensusQueryH\x00R\x06censusB\x06\n" +
+	"\x04body\"\xe1\x02\n" +
 	"\bJobReply\x12!\n" +
 	"\x03job\x18\x01 \x01(\v2\x0f.virga.meta.JobR\x03job\x12\x17\n" +
 	"\await_ms\x18\x02 \x01(\x03R\x06waitMs\x12\x16\n" +
@@ -944,7 +1504,8 @@ const file_internal_metapb_job_proto_rawDesc = "" +
 	"\x0edeleted_topics\x18\x06 \x03(\v2\x18.virga.meta.DeletedTopicR\rdeletedTopics\x126\n" +
 	"\n" +
 	"properties\x18\a \x01(\v2\x16.virga.meta.PropertiesR\n" +
-	"properties\"6\n" +
+	"properties\x12*\n" +
+	"\x06census\x18\x14 \x01(\v2\x12.virga.meta.CensusR\x06census\"6\n" +
 	"\x06Worker\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\x04R\x05lease\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\rR\x06number\"Z\n" +
@@ -953,12 +1514,16 @@ const file_internal_metapb_job_proto_rawDesc = "" +
 	"\fwindow_bytes\x18\x02 \x01(\x03R\vwindowBytes\x12\x14\n" +
 	"\x05brief\x18\x03 \x01(\bR\x05brief\"\n" +
 	"\n" +
-	"\bRenewJob\"\xce\x01\n" +
+	"\bRenewJob\"\xc6\x02\n" +
 	"\x03Job\x12,\n" +
 	"\x05merge\x18\x01 \x01(\v2\x14.virga.meta.MergeJobH\x00R\x05merge\x122\n" +
 	"\acompact\x18\x02 \x01(\v2\x16.virga.meta.CompactJobH\x00R\acompact\x12/\n" +
 	"\x06delete\x18\x03 \x01(\v2\x15.virga.meta.DeleteJobH\x00R\x06delete\x12,\n" +
-	"\x05sweep\x18\x04 \x01(\v2\x14.virga.meta.SweepJobH\x00R\x05sweepB\x06\n" +
+	"\x05sweep\x18\x04 \x01(\v2\x14.virga.meta.SweepJobH\x00R\x05sweep\x12)\n" +
+	"\x04copy\x18\x05 \x01(\v2\x13.virga.meta.CopyJobH\x00R\x04copy\x12,\n" +
+	"\x05evict\x18\x06 \x01(\v2\x14.virga.meta.EvictJobH\x00R\x05evict\x12\x1d\n" +
+	"\n" +
+	"disks_only\x18\x0f \x01(\bR\tdisksOnlyB\x06\n" +
 	"\x04body\"N\n" +
 	"\bMergeJob\x12,\n" +
 	"\x06inputs\x18\x01 \x03(\v2\x14.virga.meta.ContentsR\x06inputs\x12\x14\n" +
@@ -967,9 +1532,19 @@ const file_internal_metapb_job_proto_rawDesc = "" +
 	"CompactJob\x12)\n" +
 	"\x06ranges\x18\x01 \x03(\v2\x11.virga.meta.RangeR\x06ranges\"'\n" +
 	"\tDeleteJob\x12\x1a\n" +
-	"\bsegments\x18\x01 \x03(\fR\bsegments\"\n" +
-	"\n" +
-	"\bSweepJob\"=\n" +
+	"\bsegments\x18\x01 \x03(\fR\bsegments\"5\n" +
+	"\bEvictJob\x12)\n" +
+	"\x06copies\x18\x01 \x03(\v2\x11.virga.meta.FreedR\x06copies\"8\n" +
+	"\aCopyJob\x12-\n" +
+	"\x06orders\x18\x01 \x03(\v2\x15.virga.meta.CopyOrderR\x06orders\"}\n" +
+	"\tCopyOrder\x12\x18\n" +
+	"\asegment\x18\x01 \x01(\fR\asegment\x12\x14\n" +
+	"\x05bytes\x18\x02 \x01(\x03R\x05bytes\x12\x1a\n" +
+	"\brevision\x18\x03 \x01(\x04R\brevision\x12\x10\n" +
+	"\x03add\x18\x04 \x03(\x06R\x03add\x12\x12\n" +
+	"\x04drop\x18\x05 \x03(\x06R\x04drop\"\x1e\n" +
+	"\bSweepJob\x12\x12\n" +
+	"\x04disk\x18\x01 \x01(\x06R\x04disk\"=\n" +
 	"\rReportObjects\x12,\n" +
 	"\aobjects\x18\x01 \x03(\v2\x12.virga.meta.ObjectR\aobjects\"Q\n" +
 	"\fExtentsQuery\x12)\n" +
@@ -981,7 +1556,32 @@ const file_internal_metapb_job_proto_rawDesc = "" +
 	"\aextents\x18\x03 \x03(\v2\x12.virga.meta.ExtentR\aextents\x12)\n" +
 	"\x06aborts\x18\x04 \x03(\v2\x11.virga.meta.AbortR\x06aborts\"*\n" +
 	"\x12DeletedTopicsQuery\x12\x14\n" +
-	"\x05after\x18\x01 \x01(\fR\x05afterB\x17Z\x15virga/internal/metapbb\x06proto3"
+	"\x05after\x18\x01 \x01(\fR\x05after\"'\n" +
+	"\vCensusQuery\x12\x18\n" +
+	"\arecount\x18\x01 \x01(\bR\arecount\"\xae\x01\n" +
+	"\x06Census\x12\x19\n" +
+	"\bbegan_ms\x18\x01 \x01(\x03R\abeganMs\x12*\n" +
+	"\x06health\x18\x02 \x01(\v2\x12.virga.meta.HealthR\x06health\x12,\n" +
+	"\x05disks\x18\x03 \x03(\v2\x16.virga.meta.DiskCensusR\x05disks\x12/\n" +
+	"\x06topics\x18\x04 \x03(\v2\x17.virga.meta.TopicCensusR\x06topics\"\x81\x01\n" +
+	"\x06Health\x12)\n" +
+	"\x10under_replicated\x18\x01 \x01(\x03R\x0funderReplicated\x12 \n" +
+	"\vunavailable\x18\x02 \x01(\x03R\vunavailable\x12\x12\n" +
+	"\x04lost\x18\x03 \x01(\x03R\x04lost\x12\x16\n" +
+	"\x06moving\x18\x04 \x01(\x03R\x06moving\"h\n" +
+	"\n" +
+	"DiskCensus\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x1a\n" +
+	"\bsegments\x18\x02 \x01(\x03R\bsegments\x12\x14\n" +
+	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\x12\x18\n" +
+	"\adrained\x18\x04 \x01(\bR\adrained\"\xd6\x01\n" +
+	"\vTopicCensus\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\fR\x02id\x12*\n" +
+	"\x06health\x18\x02 \x01(\v2\x12.virga.meta.HealthR\x06health\x12K\n" +
+	"\fcopied_bytes\x18\x03 \x03(\v2(.virga.meta.TopicCensus.CopiedBytesEntryR\vcopiedBytes\x1a>\n" +
+	"\x10CopiedBytesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x05R\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01B\x17Z\x15virga/internal/metapbb\x06proto3"
 
 var (
 	file_internal_metapb_job_proto_rawDescOnce sync.Once
@@ -995,7 +1595,7 @@ func file_internal_metapb_job_proto_rawDescGZIP() []byte {
 	return file_internal_metapb_job_proto_rawDescData
 }
 
-var file_internal_metapb_job_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_internal_metapb_job_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_internal_metapb_job_proto_goTypes = []any{
 	(*JobRequest)(nil),         // 0: virga.meta.JobRequest
 	(*JobReply)(nil),           // 1: virga.meta.JobReply
@@ -1006,48 +1606,69 @@ var file_internal_metapb_job_proto_goTypes = []any{
 	(*MergeJob)(nil),           // 6: virga.meta.MergeJob
 	(*CompactJob)(nil),         // 7: virga.meta.CompactJob
 	(*DeleteJob)(nil),          // 8: virga.meta.DeleteJob
-	(*SweepJob)(nil),           // 9: virga.meta.SweepJob
-	(*ReportObjects)(nil),      // 10: virga.meta.ReportObjects
-	(*ExtentsQuery)(nil),       // 11: virga.meta.ExtentsQuery
-	(*Stretch)(nil),            // 12: virga.meta.Stretch
-	(*DeletedTopicsQuery)(nil), // 13: virga.meta.DeletedTopicsQuery
-	(*Topic)(nil),              // 14: virga.meta.Topic
-	(*DeletedTopic)(nil),       // 15: virga.meta.DeletedTopic
-	(*Properties)(nil),         // 16: virga.meta.Properties
-	(*Contents)(nil),           // 17: virga.meta.Contents
-	(*Range)(nil),              // 18: virga.meta.Range
-	(*Object)(nil),             // 19: virga.meta.Object
-	(*Extent)(nil),             // 20: virga.meta.Extent
-	(*Abort)(nil),              // 21: virga.meta.Abort
+	(*EvictJob)(nil),           // 9: virga.meta.EvictJob
+	(*CopyJob)(nil),            // 10: virga.meta.CopyJob
+	(*CopyOrder)(nil),          // 11: virga.meta.CopyOrder
+	(*SweepJob)(nil),           // 12: virga.meta.SweepJob
+	(*ReportObjects)(nil),      // 13: virga.meta.ReportObjects
+	(*ExtentsQuery)(nil),       // 14: virga.meta.ExtentsQuery
+	(*Stretch)(nil),            // 15: virga.meta.Stretch
+	(*DeletedTopicsQuery)(nil), // 16: virga.meta.DeletedTopicsQuery
+	(*CensusQuery)(nil),        // 17: virga.meta.CensusQuery
+	(*Census)(nil),             // 18: virga.meta.Census
+	(*Health)(nil),             // 19: virga.meta.Health
+	(*DiskCensus)(nil),         // 20: virga.meta.DiskCensus
+	(*TopicCensus)(nil),        // 21: virga.meta.TopicCensus
+	nil,                        // 22: virga.meta.TopicCensus.CopiedBytesEntry
+	(*Topic)(nil),              // 23: virga.meta.Topic
+	(*DeletedTopic)(nil),       // 24: virga.meta.DeletedTopic
+	(*Properties)(nil),         // 25: virga.meta.Properties
+	(*Contents)(nil),           // 26: virga.meta.Contents
+	(*Range)(nil),              // 27: virga.meta.Range
+	(*Freed)(nil),              // 28: virga.meta.Freed
+	(*Object)(nil),             // 29: virga.meta.Object
+	(*Extent)(nil),             // 30: virga.meta.Extent
+	(*Abort)(nil),              // 31: virga.meta.Abort
 }
 var file_internal_metapb_job_proto_depIdxs = []int32{
 	2,  // 0: virga.meta.JobRequest.worker:type_name -> virga.meta.Worker
 	3,  // 1: virga.meta.JobRequest.take:type_name -> virga.meta.TakeJob
 	4,  // 2: virga.meta.JobRequest.renew:type_name -> virga.meta.RenewJob
-	11, // 3: virga.meta.JobRequest.extents:type_name -> virga.meta.ExtentsQuery
-	10, // 4: virga.meta.JobRequest.objects:type_name -> virga.meta.ReportObjects
-	13, // 5: virga.meta.JobRequest.deleted_topics:type_name -> virga.meta.DeletedTopicsQuery
-	5,  // 6: virga.meta.JobReply.job:type_name -> virga.meta.Job
-	12, // 7: virga.meta.JobReply.stretches:type_name -> virga.meta.Stretch
-	14, // 8: virga.meta.JobReply.topics:type_name -> virga.meta.Topic
-	15, // 9: virga.meta.JobReply.deleted_topics:type_name -> virga.meta.DeletedTopic
-	16, // 10: virga.meta.JobReply.properties:type_name -> virga.meta.Properties
-	6,  // 11: virga.meta.Job.merge:type_name -> virga.meta.MergeJob
-	7,  // 12: virga.meta.Job.compact:type_name -> virga.meta.CompactJob
-	8,  // 13: virga.meta.Job.delete:type_name -> virga.meta.DeleteJob
-	9,  // 14: virga.meta.Job.sweep:type_name -> virga.meta.SweepJob
-	17, // 15: virga.meta.MergeJob.inputs:type_name -> virga.meta.Contents
-	18, // 16: virga.meta.CompactJob.ranges:type_name -> virga.meta.Range
-	19, // 17: virga.meta.ReportObjects.objects:type_name -> virga.meta.Object
-	18, // 18: virga.meta.ExtentsQuery.ranges:type_name -> virga.meta.Range
-	18, // 19: virga.meta.Stretch.range:type_name -> virga.meta.Range
-	20, // 20: virga.meta.Stretch.extents:type_name -> virga.meta.Extent
-	21, // 21: virga.meta.Stretch.aborts:type_name -> virga.meta.Abort
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	14, // 3: virga.meta.JobRequest.extents:type_name -> virga.meta.ExtentsQuery
+	13, // 4: virga.meta.JobRequest.objects:type_name -> virga.meta.ReportObjects
+	16, // 5: virga.meta.JobRequest.deleted_topics:type_name -> virga.meta.DeletedTopicsQuery
+	17, // 6: virga.meta.JobRequest.census:type_name -> virga.meta.CensusQuery
+	5,  // 7: virga.meta.JobReply.job:type_name -> virga.meta.Job
+	15, // 8: virga.meta.JobReply.stretches:type_name -> virga.meta.Stretch
+	23, // 9: virga.meta.JobReply.topics:type_name -> virga.meta.Topic
+	24, // 10: virga.meta.JobReply.deleted_topics:type_name -> virga.meta.DeletedTopic
+	25, // 11: virga.meta.JobReply.properties:type_name -> virga.meta.Properties
+	18, // 12: virga.meta.JobReply.census:type_name -> virga.meta.Census
+	6,  // 13: virga.meta.Job.merge:type_name -> virga.meta.MergeJob
+	7,  // 14: virga.meta.Job.compact:type_name -> virga.meta.CompactJob
+	8,  // 15: virga.meta.Job.delete:type_name -> virga.meta.DeleteJob
+	12, // 16: virga.meta.Job.sweep:type_name -> virga.meta.SweepJob
+	10, // 17: virga.meta.Job.copy:type_name -> virga.meta.CopyJob
+	9,  // 18: virga.meta.Job.evict:type_name -> virga.meta.EvictJob
+	26, // 19: virga.meta.MergeJob.inputs:type_name -> virga.meta.Contents
+	27, // 20: virga.meta.CompactJob.ranges:type_name -> virga.meta.Range
+	28, // 21: virga.meta.EvictJob.copies:type_name -> virga.meta.Freed
+	11, // 22: virga.meta.CopyJob.orders:type_name -> virga.meta.CopyOrder
+	29, // 23: virga.meta.ReportObjects.objects:type_name -> virga.meta.Object
+	27, // 24: virga.meta.ExtentsQuery.ranges:type_name -> virga.meta.Range
+	27, // 25: virga.meta.Stretch.range:type_name -> virga.meta.Range
+	30, // 26: virga.meta.Stretch.extents:type_name -> virga.meta.Extent
+	31, // 27: virga.meta.Stretch.aborts:type_name -> virga.meta.Abort
+	19, // 28: virga.meta.Census.health:type_name -> virga.meta.Health
+	20, // 29: virga.meta.Census.disks:type_name -> virga.meta.DiskCensus
+	21, // 30: virga.meta.Census.topics:type_name -> virga.meta.TopicCensus
+	19, // 31: virga.meta.TopicCensus.health:type_name -> virga.meta.Health
+	22, // 32: virga.meta.TopicCensus.copied_bytes:type_name -> virga.meta.TopicCensus.CopiedBytesEntry
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_internal_metapb_job_proto_init() }
@@ -1063,12 +1684,15 @@ func file_internal_metapb_job_proto_init() {
 		(*JobRequest_Extents)(nil),
 		(*JobRequest_Objects)(nil),
 		(*JobRequest_DeletedTopics)(nil),
+		(*JobRequest_Census)(nil),
 	}
 	file_internal_metapb_job_proto_msgTypes[5].OneofWrappers = []any{
 		(*Job_Merge)(nil),
 		(*Job_Compact)(nil),
 		(*Job_Delete)(nil),
 		(*Job_Sweep)(nil),
+		(*Job_Copy)(nil),
+		(*Job_Evict)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1076,7 +1700,7 @@ func file_internal_metapb_job_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_metapb_job_proto_rawDesc), len(file_internal_metapb_job_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -365,6 +365,10 @@ type Bounds struct {
 	Bytes int64 `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	// No row is left of what lay below this offset. It trails start.
 	Dropped int64 `protobuf:"varint,4,opt,name=dropped,proto3" json:"dropped,omitempty"`
+	// The parts of bytes that are not in the bucket: on disks alone, and markers,
+	// which are in the index alone until they are merged.
+	DiskOnlyBytes int64 `protobuf:"varint,5,opt,name=disk_only_bytes,json=diskOnlyBytes,proto3" json:"disk_only_bytes,omitempty"`
+	MarkerBytes   int64 `protobuf:"varint,6,opt,name=marker_bytes,json=markerBytes,proto3" json:"marker_bytes,omitempty"`
 	// How many open transactions have records here, and the first such record.
 	OpenTransactions int32 `protobuf:"varint,10,opt,name=open_transactions,json=openTransactions,proto3" json:"open_transactions,omitempty"`
 	FirstOpen        int64 `protobuf:"varint,11,opt,name=first_open,json=firstOpen,proto3" json:"first_open,omitempty"`
@@ -432,6 +436,20 @@ func (x *Bounds) GetBytes() int64 {
 func (x *Bounds) GetDropped() int64 {
 	if x != nil {
 		return x.Dropped
+	}
+	return 0
+}
+
+func (x *Bounds) GetDiskOnlyBytes() int64 {
+	if x != nil {
+		return x.DiskOnlyBytes
+	}
+	return 0
+}
+
+func (x *Bounds) GetMarkerBytes() int64 {
+	if x != nil {
+		return x.MarkerBytes
 	}
 	return 0
 }
@@ -936,7 +954,7 @@ type Segment struct {
 	LiveBytes   int64                  `protobuf:"varint,5,opt,name=live_bytes,json=liveBytes,proto3" json:"live_bytes,omitempty"`
 	// How often its records have been merged, up to 2.
 	Level uint32 `protobuf:"varint,6,opt,name=level,proto3" json:"level,omitempty"`
-	// The index of the command that made the row.
+	// The index of the command that put it in its queue.
 	Index uint64 `protobuf:"varint,7,opt,name=index,proto3" json:"index,omitempty"`
 	// These are for a merged segment. The highest timestamp of its records.
 	NewestMs int64 `protobuf:"varint,8,opt,name=newest_ms,json=newestMs,proto3" json:"newest_ms,omitempty"`
@@ -1527,12 +1545,14 @@ const file_internal_metapb_rows_proto_rawDesc = "" +
 	"\n" +
 	"deleted_ms\x18\x02 \x01(\x03R\tdeletedMs\x12\x18\n" +
 	"\apurging\x18\x03 \x01(\bR\apurging\x12\x1b\n" +
-	"\tpurged_to\x18\x04 \x01(\fR\bpurgedTo\"\xa0\x02\n" +
+	"\tpurged_to\x18\x04 \x01(\fR\bpurgedTo\"\xeb\x02\n" +
 	"\x06Bounds\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\x03R\x05start\x12\x10\n" +
 	"\x03end\x18\x02 \x01(\x03R\x03end\x12\x14\n" +
 	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\x12\x18\n" +
-	"\adropped\x18\x04 \x01(\x03R\adropped\x12+\n" +
+	"\adropped\x18\x04 \x01(\x03R\adropped\x12&\n" +
+	"\x0fdisk_only_bytes\x18\x05 \x01(\x03R\rdiskOnlyBytes\x12!\n" +
+	"\fmarker_bytes\x18\x06 \x01(\x03R\vmarkerBytes\x12+\n" +
 	"\x11open_transactions\x18\n" +
 	" \x01(\x05R\x10openTransactions\x12\x1d\n" +
 	"\n" +

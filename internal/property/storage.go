@@ -39,6 +39,11 @@ type Storage struct {
 	LocalRetentionMs, LocalRetentionBytes int64
 }
 
+// KeepsLocally reports whether uploaded records of this age may stay on disks.
+func (s Storage) KeepsLocally(ageMs int64) bool {
+	return s.LocalRetentionBytes != 0 && (s.LocalRetentionMs < 0 || max(ageMs, 0) < s.LocalRetentionMs)
+}
+
 func storage(value func(name string) string) Storage {
 	s := Storage{
 		Mode:                Mode(value("storage.mode")),

@@ -38,7 +38,7 @@ func (j *job) compact(ctx context.Context, order *metapb.CompactJob) error {
 	var failure error
 	for _, r := range order.GetRanges() {
 		switch err := c.partition(ctx, r); {
-		case errors.Is(err, fault.Damaged):
+		case errors.Is(err, fault.Damaged) || errors.Is(err, errDisks):
 			failure = cmp.Or(failure, err)
 		case err != nil && !errors.Is(err, errOvertaken):
 			return err
@@ -89,6 +89,7 @@ func (c *compactor) eachStep(ctx context.Context, r *metapb.Range, visit func(st
 		if err != nil {
 			return err
 		}
+		w.overGaps = true
 		if more, err := visit(s, w); !more || err != nil {
 			return err
 		}
@@ -170,7 +171,7 @@ func (c *compactor) sift(ctx context.Context, s stretch, w *window, sieve *sieve
 			left, err := sieve.sift(b, void, s.topic.DeleteRetentionMs)
 			last := i == len(s.extents)-1 && j == len(batches)-1
 			if err == nil && left == nil && (last || b.LastOffset()+1 == sieve.upTo) {
-				left, err = placeholder(b)
+				left, err = placeholder(b.LastOffset(), b.LeaderEpoch())
 			}
 			if err != nil {
 				return nil, err
@@ -180,13 +181,14 @@ func (c *compactor) sift(ctx context.Context, s stretch, w *window, sieve *sieve
 			}
 		}
 	}
-	if c.out != nil && c.outBytes+size > c.halfWindow() {
+	to := c.destination(s)
+	if c.out != nil && (c.outBytes+size > c.halfWindow() || c.out.destination != to) {
 		if err := c.publish(ctx, s.partition); err != nil {
 			return nil, err
 		}
 	}
 	if c.out == nil {
-		c.out = c.newOutput(metadata.LevelFinal, size+extentBytes)
+		c.out = c.newOutput(metadata.LevelFinal, to, size+extentBytes)
 	}
 	c.outBytes += size + extentBytes
 	r := c.out.begin(s)
@@ -205,11 +207,11 @@ func (c *compactor) sift(ctx context.Context, s stretch, w *window, sieve *sieve
 	return r, nil
 }
 
-// placeholder is an empty batch at b's last offset. It takes a consumer past the
+// placeholder is an empty batch at an offset. It takes a consumer past the
 // gap before it, and so to the partition's end or to its last stable offset.
-func placeholder(b batch.Batch) (batch.Batch, error) {
+func placeholder(at ids.Offset, epoch ids.LeaderEpoch) (batch.Batch, error) {
 	return batch.Encode(batch.Header{
-		BaseOffset: b.LastOffset(), LastOffset: b.LastOffset(), LeaderEpoch: b.LeaderEpoch(),
+		BaseOffset: at, LastOffset: at, LeaderEpoch: epoch,
 		Producer: -1, ProducerEpoch: -1, BaseSequence: -1, MaxTimestamp: batch.NoTimestamp,
 	}, nil)
 }

@@ -14,7 +14,7 @@ import (
 const compact, eagerly = "cleanup.policy=compact", "min.cleanable.dirty.ratio=0"
 
 func TestCompactionKeepsOffsetsAndCodecs(t *testing.T) {
-	alone(t, func(r *rig) {
+	inEveryMode(t, func(r *rig) {
 		codecs := batchtest.Codecs()
 		r.create("t", int32(len(codecs)), compact)
 		for i, codec := range codecs {
@@ -37,7 +37,7 @@ func TestCompactionKeepsOffsetsAndCodecs(t *testing.T) {
 }
 
 func TestTombstonesStayForTheirRetention(t *testing.T) {
-	alone(t, func(r *rig) {
+	inEveryMode(t, func(r *rig) {
 		p := at{"t", 0}
 		r.create("t", 1, compact, "delete.retention.ms=20000")
 		r.write(p, "a=1", "b=1")
@@ -95,7 +95,7 @@ func TestWhenCompactionStarts(t *testing.T) {
 }
 
 func TestCompactAndDelete(t *testing.T) {
-	alone(t, func(r *rig) {
+	inEveryMode(t, func(r *rig) {
 		p := at{"t", 0}
 		r.create("t", 1, "cleanup.policy=compact,delete", eagerly, "retention.ms=20000")
 		r.write(p, "a=1", "b=1", "a=2")

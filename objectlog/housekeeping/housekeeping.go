@@ -1,10 +1,11 @@
 // Package housekeeping does the jobs that the metadata leader leases to gateways:
-// merging, compaction, deletion and the search for orphans.
+// merging, compaction, copying, deletion and the search for orphans.
 //
 // A job that rewrites records goes through these steps, and never undoes one:
 //
 //  1. It reads extents from the index, and their bytes. A crash leaves nothing.
-//  2. It writes a merged segment. A crash leaves an orphan for the sweep.
+//  2. It writes a merged segment to where its topics' mode says. A crash leaves an
+//     orphan for the sweep.
 //  3. It swaps the extents, each range only if that is still as it was read. What
 //     a crash or a conflict leaves unused in the segment is scrubbed out later.
 //
@@ -28,6 +29,7 @@ import (
 	"virga/internal/ids"
 	"virga/internal/metapb"
 	"virga/metadata"
+	"virga/objectlog/storage"
 )
 
 // Options configures [Run].
@@ -37,6 +39,7 @@ type Options struct {
 	Properties map[string]string
 	Metadata   *metadata.Client
 	Bucket     bucket.Bucket
+	Storage    *storage.Client
 	Cache      *cache.Cache
 
 	// Memory is shared by all jobs.
@@ -70,7 +73,7 @@ func Run(ctx context.Context, o Options) {
 	var workers sync.WaitGroup
 	for number := range uint32(count) {
 		w := &worker{
-			Options: o, number: number, metrics: metrics, store: &store{bucket: o.Bucket, cache: o.Cache, metrics: metrics},
+			Options: o, number: number, metrics: metrics, store: &store{bucket: o.Bucket, disks: o.Storage, cache: o.Cache, metrics: metrics},
 			windowBytes: min(o.Memory.Limit()/count/windowsPerWorker, maxWindowBytes),
 		}
 		workers.Go(func() { w.run(ctx) })
@@ -124,7 +127,7 @@ func (w *worker) do(ctx context.Context, session *metadata.Session, order *metap
 	}
 	defer grant.Release()
 
-	j, kind := &job{worker: w, session: session, renewed: time.Now()}, "unknown"
+	j, kind := &job{worker: w, session: session, renewed: time.Now(), disksOnly: order.GetDisksOnly()}, "unknown"
 	switch body := order.GetBody().(type) {
 	case *metapb.Job_Merge:
 		kind, err = "merge", j.merge(ctx, body.Merge)
@@ -133,7 +136,11 @@ func (w *worker) do(ctx context.Context, session *metadata.Session, order *metap
 	case *metapb.Job_Delete:
 		kind, err = "delete", j.delete(ctx, body.Delete)
 	case *metapb.Job_Sweep:
-		kind, err = "sweep", j.sweep(ctx)
+		kind, err = "sweep", j.sweep(ctx, ids.Disk(body.Sweep.GetDisk()))
+	case *metapb.Job_Copy:
+		kind, err = "copy", j.copy(ctx, body.Copy)
+	case *metapb.Job_Evict:
+		kind, err = "evict", j.evict(ctx, body.Evict)
 	default:
 		err = errors.New("the job is unknown to this release")
 	}

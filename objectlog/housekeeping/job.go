@@ -27,6 +27,8 @@ type job struct {
 	*worker
 	session *metadata.Session
 	renewed time.Time
+	// disksOnly is set while the bucket is down.
+	disksOnly bool
 }
 
 // step comes before each piece of work. It gives way to clients, and renews the
@@ -50,6 +52,7 @@ func (j *job) step(ctx context.Context) error {
 type topic struct {
 	property.Topic
 	name      string
+	factor    int32
 	revisions *metapb.Revisions
 }
 
@@ -100,7 +103,7 @@ func (j *job) topicsOf(reply *metapb.JobReply) map[ids.Topic]*topic {
 	topics := make(map[ids.Topic]*topic, len(reply.GetTopics()))
 	for _, t := range reply.GetTopics() {
 		topics[t.TopicID()] = &topic{
-			Topic: defaults.Topic(t.GetOverrides()), name: t.GetName(),
+			Topic: defaults.Topic(t.GetOverrides()), name: t.GetName(), factor: t.GetReplicationFactor(),
 			revisions: &metapb.Revisions{Topic: t.GetRevision(), Cluster: reply.GetProperties().GetRevision()},
 		}
 	}

@@ -3,6 +3,7 @@ package housekeeping
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"virga/internal/ids"
@@ -16,7 +17,7 @@ const (
 	// markerReach is how far around its inputs' ranges a merge looks for markers.
 	markerReach = 16
 	// maxClasses bounds the segments of each level that one window is written to.
-	// Further classes share the last.
+	// Further classes share one for each destination.
 	maxClasses = 8
 )
 
@@ -34,7 +35,7 @@ type merger struct {
 	// The last extent seen was of partition and ended at end.
 	partition ids.Partition
 	end       ids.Offset
-	// damage is the first that was met. The rest is merged all the same.
+	// damage is the first that was met, or trouble with disks. The rest is merged all the same.
 	damage error
 }
 
@@ -108,6 +109,7 @@ func (s *stretch) continues(next stretch, e *metapb.Extent) bool {
 // expire together, and the segment goes without being rewritten.
 type class struct {
 	level                       uint32
+	destination                 destination
 	compact                     bool
 	retentionMs, retentionBytes int64
 }
@@ -125,12 +127,12 @@ func (m *merger) flush(ctx context.Context) error {
 		if !slices.ContainsFunc(s.extents, func(e *metapb.Extent) bool { return e.GetMarker() == nil }) {
 			continue
 		}
-		c := class{metadata.LevelFinal, s.topic.Compact, s.topic.RetentionMs, s.topic.RetentionBytes}
+		c := class{metadata.LevelFinal, m.destination(s), s.topic.Compact, s.topic.RetentionMs, s.topic.RetentionBytes}
 		if m.fresh && size < min(finalRunBytes, m.windowBytes/2) {
 			c.level = metadata.LevelShort
 		}
 		if runs[c] == nil && perLevel[c.level] >= maxClasses-1 {
-			c = class{level: c.level}
+			c = class{level: c.level, destination: c.destination}
 		}
 		if runs[c] == nil {
 			classes = append(classes, c)
@@ -142,11 +144,14 @@ func (m *merger) flush(ctx context.Context) error {
 	m.runs, m.bytes = nil, 0
 	w, err := m.load(ctx, extents, false)
 	for i := 0; i < len(classes) && err == nil; i++ {
-		out := m.newOutput(classes[i].level, sizes[classes[i]]+extentBytes)
+		out := m.newOutput(classes[i].level, classes[i].destination, sizes[classes[i]]+extentBytes)
 		for _, s := range runs[classes[i]] {
 			m.copy(out, w, s)
 		}
-		_, err = out.publish(ctx) // what conflicts is still in its segment, for the next merge
+		// What conflicts is still in its segment, for the next merge.
+		if _, err = out.publish(ctx); errors.Is(err, errDisks) {
+			m.damage, err = cmp.Or(m.damage, err), nil
+		}
 	}
 	return err
 }

@@ -6,9 +6,9 @@ import (
 )
 
 type metrics struct {
-	jobs                                     *prometheus.CounterVec
-	readBytes, writtenBytes, deletedSegments prometheus.Counter
-	conflicts, damaged                       prometheus.Counter
+	jobs                                       *prometheus.CounterVec
+	readBytes, writtenBytes, deletedSegments   prometheus.Counter
+	copiedBytes, badCopies, conflicts, damaged prometheus.Counter
 }
 
 func newMetrics(r prometheus.Registerer) *metrics {
@@ -21,6 +21,8 @@ func newMetrics(r prometheus.Registerer) *metrics {
 		readBytes:       counter("read_bytes_total", "Stored bytes that jobs have read."),
 		writtenBytes:    counter("written_bytes_total", "Bytes of merged segments that jobs have written."),
 		deletedSegments: counter("deleted_segments_total", "Objects that jobs have deleted."),
+		copiedBytes:     counter("copied_bytes_total", "Bytes that jobs have copied to disks, to repair or to balance."),
+		badCopies:       counter("bad_copies_total", "Copies on disks that a job checked, and found damaged or missing."),
 		conflicts:       counter("conflicts_total", "Ranges that changed while a job rewrote them."),
 		damaged:         counter("damaged_total", "Extents that a job found damaged, and left where they are."),
 	}

@@ -117,11 +117,14 @@ func (s *saboteur) takeDoom() (doomed bool) {
 }
 
 func newHistory(t *testing.T, seed uint64) *history {
-	cluster := nodetest.StartCluster(t, 1, littleMemory, nodetest.Set("housekeeping.interval.ms", fmt.Sprint(historyInterval.Milliseconds())),
+	cluster := nodetest.StartCluster(t, 1, littleMemory, nodetest.InMode(modes[seed%3]),
+		nodetest.Set("housekeeping.interval.ms", fmt.Sprint(historyInterval.Milliseconds())),
 		nodetest.Set("merge.after.ms", "200"), nodetest.Set("object.delete.delay.ms", "100"))
 	h := &history{rig: &rig{T: t, Node: cluster.Gateways[0], random: rand.New(rand.NewPCG(seed, 0))}, cluster: cluster}
 	h.create("plain", 2)
 	h.create("keyed", 2, "cleanup.policy=compact,delete", eagerly, "delete.retention.ms=1000")
+	h.alter("plain", "replication.factor", "3")
+	h.alter("keyed", "replication.factor", "3")
 	for _, p := range []at{{"plain", 0}, {"plain", 1}, {"keyed", 0}, {"keyed", 1}} {
 		h.models = append(h.models, &model{at: p, compacted: p.topic == "keyed", open: map[*transactor][]batchtest.Record{}})
 	}
@@ -331,7 +334,7 @@ func (h *history) checkAtRest() {
 		}
 		live += len(h.read(m.at))
 	}
-	if n := len(h.stored()); n != live {
+	if n := len(h.stored()); n != h.uploaded("plain", live) {
 		h.Errorf("the bucket holds %d records, of which %d are live", n, live)
 	}
 	for _, topic := range []string{"plain", "keyed"} {
@@ -339,5 +342,10 @@ func (h *history) checkAtRest() {
 	}
 	if time.Sleep(5 * time.Second); len(h.objects()) != 0 {
 		h.Errorf("with no topic left, the bucket holds %v after %d deletes", h.objects(), h.Bucket.Calls(bucket.VerbDelete))
+	}
+	for _, n := range h.cluster.Metadata {
+		if left := n.Metric("virga_disk_segments"); left > 0 {
+			h.Errorf("with no topic left, %s holds %v segments", n.Peer(), left)
+		}
 	}
 }

@@ -19,19 +19,20 @@ const (
 
 // output is a merged segment in the making, and the swaps that it is for.
 type output struct {
-	job    *job
-	id     ids.Segment
-	level  uint32
-	writer *segment.Writer
+	job         *job
+	id          ids.Segment
+	level       uint32
+	destination destination
+	writer      *segment.Writer
 	// spans has the one span of each block.
 	spans        []*metapb.Span
 	replacements []*metapb.Replacement
 }
 
-func (j *job) newOutput(level uint32, sizeHint int64) *output {
+func (j *job) newOutput(level uint32, to destination, sizeHint int64) *output {
 	id := j.session.NewSegment()
 	header := segment.Header{Kind: segment.Merged, Cluster: j.Cluster, ID: id}
-	return &output{job: j, id: id, level: level, writer: segment.NewWriter(header, int(sizeHint))}
+	return &output{job: j, id: id, level: level, destination: to, writer: segment.NewWriter(header, int(sizeHint))}
 }
 
 // run writes what replaces consecutive extents of one partition. A span ends
@@ -108,13 +109,15 @@ func (o *output) publish(ctx context.Context) (conflicts []ids.Partition, err er
 	if len(o.replacements) == 0 {
 		return nil, nil
 	}
-	data, swap := o.finish()
+	data, blocks := o.writer.Finish()
 	if err := o.job.step(ctx); err != nil {
 		return nil, err
 	}
-	if err := o.job.store.write(ctx, o.id, data); err != nil {
+	stored, err := o.job.store.write(ctx, o.id, data, o.destination)
+	if err != nil {
 		return nil, err
 	}
+	swap := o.firstSwap(&metapb.NewSegment{Bytes: int64(len(data)), Level: o.level, Contents: &metapb.Contents{}, Places: stored}, blocks)
 	for rest := o.replacements; len(rest) > 0; swap = (&metapb.Swap{Segment: swap.GetSegment()}) {
 		n := fitting(rest)
 		swap.Replacements, rest = rest[:n], rest[n:]
@@ -133,20 +136,21 @@ func (o *output) publish(ctx context.Context) (conflicts []ids.Partition, err er
 	return conflicts, nil
 }
 
-// finish returns the segment, and its first swap with no replacements yet.
-func (o *output) finish() ([]byte, *metapb.Swap) {
-	data, blocks := o.writer.Finish()
+// firstSwap describes the segment, and has no replacements yet.
+func (o *output) firstSwap(created *metapb.NewSegment, blocks []segment.Block) *metapb.Swap {
 	for i, b := range blocks {
 		o.spans[i].Block = &metapb.Block{Position: int64(b.Position), Length: b.Length, Checksum: b.Checksum}
 	}
-	created := &metapb.NewSegment{Bytes: int64(len(data)), Level: o.level, Contents: &metapb.Contents{}}
 	for _, r := range o.replacements {
 		for _, e := range r.GetExtents() {
 			created.Contents.Add(r.GetRange().Partition(), e)
+			if created.GetPlaces().GetBucket() {
+				created.Contents.AddSize(e)
+			}
 			created.NewestMs = max(created.GetNewestMs(), e.NewestMs())
 		}
 	}
-	return data, &metapb.Swap{Segment: o.id.Append(nil), New: created}
+	return &metapb.Swap{Segment: o.id.Append(nil), New: created}
 }
 
 // fitting returns how many of the replacements go in the next swap.

@@ -47,7 +47,7 @@ func TestRemovedRecordsLeaveASharedSegment(t *testing.T) {
 }
 
 func TestRetentionByAge(t *testing.T) {
-	alone(t, func(r *rig) {
+	inEveryMode(t, func(r *rig) {
 		p, undated := at{"t", 0}, at{"t", 1}
 		r.create("t", 2, "retention.ms=20000")
 		r.create("for-ever", 1, "retention.ms=-1")
@@ -69,8 +69,8 @@ func TestRetentionByAge(t *testing.T) {
 		}
 		r.expect(at{"for-ever", 0}, "0:a=1")
 		r.expect(at{"keyed", 0}, "0:a=1")
-		if n := len(r.stored()); n != 2 {
-			r.Errorf("the bucket holds %d records, want 2", n)
+		if n := len(r.stored()); n != r.uploaded("t", 2) {
+			r.Errorf("the bucket holds %d records, want %d", n, r.uploaded("t", 2))
 		}
 	})
 }
@@ -89,7 +89,7 @@ func TestRecordsThatArriveTooOldStayFiveMinutes(t *testing.T) {
 }
 
 func TestRetentionBySizeKeepsAtLeastThatMuch(t *testing.T) {
-	alone(t, func(r *rig) {
+	inEveryMode(t, func(r *rig) {
 		const size, kept = 100 << 10, 10
 		r.create("t", 1, "retention.bytes=1024000")
 		for range 60 {
@@ -100,8 +100,8 @@ func TestRetentionBySizeKeepsAtLeastThatMuch(t *testing.T) {
 		if n := len(r.read(at{"t", 0})); n < kept || n > kept*5/4 {
 			r.Errorf("the partition keeps %d records, want %d and at most a quarter more", n, kept)
 		}
-		if n := r.bucketBytes(); n > kept*size*5/4 {
-			r.Errorf("the bucket holds %d bytes", n)
+		if n := max(r.bucketBytes(), int64(r.Metric("virga_disk_live_bytes"))); n > kept*size*5/4 {
+			r.Errorf("the bucket or the disk holds %d bytes", n)
 		}
 	})
 }

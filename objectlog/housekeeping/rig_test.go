@@ -19,6 +19,7 @@ import (
 	"virga/internal/ids"
 	"virga/internal/node"
 	"virga/internal/node/nodetest"
+	"virga/internal/property"
 	"virga/internal/simnet"
 	"virga/objectlog/internal/batch"
 	"virga/objectlog/internal/segment"
@@ -36,6 +37,7 @@ const (
 )
 
 func paced(c *node.Config) {
+	nodetest.InMode(property.Cloud)(c) // most of these tests look into the bucket
 	for key, d := range map[string]time.Duration{"housekeeping.interval.ms": interval, "merge.after.ms": mergeAfter, "object.delete.delay.ms": deleteDelay} {
 		c.Properties[key] = fmt.Sprint(d.Milliseconds())
 	}

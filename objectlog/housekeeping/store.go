@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 
@@ -12,46 +13,91 @@ import (
 	"virga/internal/fault"
 	"virga/internal/ids"
 	"virga/internal/metapb"
+	"virga/objectlog/storage"
 )
 
-// callTimeout bounds each call to the bucket, retries included.
+// callTimeout bounds each call to the bucket or to disks, retries included.
 const callTimeout = time.Minute
 
-// store is where segments are kept. Jobs reach their bytes through nothing else.
+// errDisks marks trouble with storage nodes. A job goes on with what does not need them.
+var errDisks = errors.New("trouble with disks")
+
+func onDisks(err error) error { return fmt.Errorf("%w: %w", errDisks, err) }
+
+// store is where segments are kept.
 type store struct {
 	bucket  bucket.Bucket
+	disks   *storage.Client
 	cache   *cache.Cache
 	metrics *metrics
+	// failed is when the bucket last failed to take a segment.
+	failed time.Time
 }
 
 // read returns bytes of the segment that holds e. With shared, they may come from
 // the cache, for a job that wants a small part of each of many fresh segments.
 func (s *store) read(ctx context.Context, e *metapb.Extent, position, length int64, shared bool) (data []byte, err error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	call, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	key := metapb.SegmentID(e.GetSegment()).Key()
-	if shared && !e.GetMerged() {
-		data, err = s.cache.Read(ctx, cache.Range{Key: key, ObjectSize: e.GetSegmentBytes(), Position: position, Length: length, Replay: true})
+	id, places := metapb.SegmentID(e.GetSegment()), e.GetPlaces()
+	switch {
+	case places != nil:
+		data, err = s.disks.Read(call, id, places, position, length)
+	case shared && !e.GetMerged():
+		data, err = s.cache.Read(call, cache.Range{Key: id.Key(), ObjectSize: e.GetSegmentBytes(), Position: position, Length: length, Replay: true})
 		data = bytes.Clone(data) // or it would keep its whole chunk alive
-	} else {
-		data, err = s.bucket.Get(ctx, key, position, length)
+	default:
+		data, err = s.bucket.Get(call, id.Key(), position, length)
 	}
-	if errors.Is(err, bucket.ErrNotFound) || errors.Is(err, io.ErrUnexpectedEOF) {
+	switch {
+	case errors.Is(err, bucket.ErrNotFound) || errors.Is(err, io.ErrUnexpectedEOF):
 		return nil, fault.Damaged.Wrap(err)
+	case err != nil && !places.InBucket() && !errors.Is(err, fault.Damaged) && ctx.Err() == nil:
+		return nil, onDisks(err)
 	}
 	s.metrics.readBytes.Add(float64(len(data)))
 	return data, err
 }
 
-// write stores a merged segment durably.
-func (s *store) write(ctx context.Context, id ids.Segment, data []byte) error {
+// write stores a merged segment durably, and returns where: nil for the bucket alone.
+func (s *store) write(ctx context.Context, id ids.Segment, data []byte, to destination) (places *metapb.Places, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if err := s.bucket.Put(ctx, id.Key(), data); err != nil {
-		return err
+	if to.bucket {
+		if err := s.bucket.Put(ctx, id.Key(), data); err != nil {
+			s.failed = time.Now()
+			return nil, err
+		}
+	}
+	if to.factor > 0 {
+		// Beside the bucket's, copies on disks are only there to be quick.
+		if places, err = s.writeDisks(ctx, id, data, to); err == nil {
+			places.Bucket = to.bucket
+		} else if !to.bucket {
+			return nil, onDisks(err)
+		}
 	}
 	s.metrics.writtenBytes.Add(float64(len(data)))
-	return nil
+	return places, nil
+}
+
+// writeDisks needs as many copies as a producer would have, so that the records
+// are no less safe in the new segment than when they were acknowledged.
+func (s *store) writeDisks(ctx context.Context, id ids.Segment, data []byte, to destination) (*metapb.Places, error) {
+	disks, err := s.disks.Disks(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s.disks.Put(ctx, id, data, storage.Durability{Copies: disks.Copies(to.factor), MinInSync: to.minInSync})
+}
+
+// disk returns the way to one disk.
+func (s *store) disk(ctx context.Context, id ids.Disk) (storage.Disk, error) {
+	disks, err := s.disks.Disks(ctx)
+	if err == nil && disks.Find(id) == nil {
+		err = fault.Conflict.Errorf("disk %s is not in the cluster", id)
+	}
+	return s.disks.On(disks.Find(id)), err
 }
 
 // remove deletes freed segments, in one request where the bucket allows.
@@ -69,20 +115,43 @@ func (s *store) remove(ctx context.Context, segments [][]byte) error {
 	return nil
 }
 
-// list visits every segment. Other objects are not housekeeping's.
-func (s *store) list(ctx context.Context, visit func(*metapb.Object) error) error {
+// list visits every segment on a disk or, with zero, in the bucket. Other objects
+// are not housekeeping's.
+func (s *store) list(ctx context.Context, disk ids.Disk, visit func(*metapb.Object) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stalled := time.AfterFunc(callTimeout, cancel)
 	defer stalled.Stop()
+	found := func(id ids.Segment, size int64) error {
+		defer stalled.Reset(callTimeout)
+		return visit(&metapb.Object{Segment: id.Append(nil), Bytes: size, Disk: uint64(disk)})
+	}
+	if disk != 0 {
+		return s.listDisk(ctx, disk, found)
+	}
 	for object, err := range s.bucket.List(ctx, ids.SegmentPrefix) {
 		if id, ours := ids.ParseSegmentKey(object.Key); err == nil && ours {
-			err = visit(&metapb.Object{Segment: id.Append(nil), Bytes: object.Size})
+			err = found(id, object.Size)
 		}
 		if err != nil {
 			return err
 		}
-		stalled.Reset(callTimeout)
+	}
+	return nil
+}
+
+func (s *store) listDisk(ctx context.Context, id ids.Disk, found func(ids.Segment, int64) error) error {
+	disk, err := s.disk(ctx, id)
+	if err != nil {
+		return err
+	}
+	for entry, err := range disk.List(ctx) {
+		if err == nil {
+			err = found(entry.ID, entry.Bytes)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	return nil
 }

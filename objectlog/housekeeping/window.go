@@ -15,6 +15,7 @@ import (
 	"virga/internal/metapb"
 	"virga/objectlog/internal/batch"
 	"virga/objectlog/internal/segment"
+	"virga/objectlog/storage"
 )
 
 const (
@@ -41,6 +42,9 @@ func weight(e *metapb.Extent) int64 {
 type window struct {
 	parts   map[ids.Segment][]*part
 	metrics *metrics
+	// overGaps takes a lost extent for an empty one. It could otherwise come back
+	// with its disk, so only compaction, which cannot go round it, does that.
+	overGaps bool
 }
 
 // part is one read.
@@ -90,7 +94,7 @@ func (j *job) read(ctx context.Context, parts []*part, shared bool) error {
 	group.SetLimit(parallelReads)
 	for _, p := range parts {
 		group.Go(func() (err error) {
-			if p.data, err = j.store.read(ctx, p.extent, p.from, p.to-p.from, shared); errors.Is(err, fault.Damaged) {
+			if p.data, err = j.store.read(ctx, p.extent, p.from, p.to-p.from, shared); errors.Is(err, fault.Damaged) || errors.Is(err, errDisks) {
 				p.damage, err = err, nil
 			}
 			return err
@@ -103,13 +107,19 @@ func (j *job) read(ctx context.Context, parts []*part, shared bool) error {
 func (w *window) batches(e *metapb.Extent, start ids.Offset) (all []batch.Batch, err error) {
 	defer func() {
 		if err != nil {
-			w.metrics.damaged.Inc()
+			if !errors.Is(err, errDisks) {
+				w.metrics.damaged.Inc()
+			}
 			err = fmt.Errorf("offset %d in object %s: %w", e.GetBase(), metapb.SegmentID(e.GetSegment()).Key(), err)
 		}
 	}()
 	for next, span := range e.SpansFrom(start) {
 		end := next + ids.Offset(span.GetOffsets())
 		data, err := w.span(e, span)
+		if w.overGaps && errors.Is(err, storage.ErrLost) {
+			gap, err := placeholder(e.End()-1, ids.LeaderEpoch(e.GetLeaderEpoch()))
+			return []batch.Batch{gap}, err
+		}
 		for err == nil && len(data) > 0 {
 			var b batch.Batch
 			if b, data, err = batch.Next(data); err != nil {
@@ -161,7 +171,7 @@ func (w *window) span(e *metapb.Extent, s *metapb.Span) ([]byte, error) {
 }
 
 // cut returns the batch without its records from before start, so that those
-// leave the bucket too.
+// are deleted too.
 func cut(b batch.Batch, start ids.Offset) (batch.Batch, error) {
 	var kept []batch.Record
 	for r, err := range b.All() {

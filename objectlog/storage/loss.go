@@ -14,14 +14,6 @@ import (
 // recordTimeout bounds a read's wait to record what it found. The next tries again.
 const recordTimeout = 3 * time.Second
 
-// Gone reports whether a holder, which is nil if the cluster has dropped it,
-// counts as having lost its copies. One that is only away never does. One that
-// has been replaced gets patience to turn up, since its node may have started
-// before its volume was mounted, unless that node is the whole cluster.
-func Gone(d *metapb.Disk, patience time.Duration) bool {
-	return d == nil || d.GetReplacedMs() != 0 && (d.GetAddress() == "" || time.Since(time.UnixMilli(d.GetReplacedMs())) >= patience)
-}
-
 // record brings a segment's row in line with what its holders have just said,
 // and returns the places that the row is known to have.
 func (r *read) record(ctx context.Context, places *metapb.Places, served bool) (*metapb.Places, error) {
@@ -39,7 +31,7 @@ func (r *read) record(ctx context.Context, places *metapb.Places, served bool) (
 	// Gone holders stay listed. If one does come back, so do the records.
 	disks, patience := metapb.Disks(r.catalog.GetDisks()), r.catalog.Defaults.Balancing().AwayAfter
 	next.Lost = !served && !next.InBucket() && !slices.ContainsFunc(slices.Concat(next.GetDisks(), next.GetDamaged()), func(id uint64) bool {
-		return !Gone(disks.Find(ids.Disk(id)), patience)
+		return !disks.Find(ids.Disk(id)).Gone(time.Now(), patience)
 	})
 	if proto.Equal(next, places) {
 		return places, nil

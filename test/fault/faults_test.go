@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"virga/internal/bucket"
 	"virga/internal/clusterapi"
 	"virga/internal/node/nodetest"
@@ -151,8 +153,8 @@ func (tr *trial) torment(faults []mishap, length time.Duration) {
 	}
 }
 
-// awaitWhole waits until every node is ready and every metadata node votes, after
-// which one may lose its disk. It returns the leader.
+// awaitWhole waits until every node is ready, every metadata node votes and every
+// segment has its copies, after which one node may lose its disk. It returns the leader.
 func (tr *trial) awaitWhole() (leader int) {
 	tr.await("a whole cluster", func(ctx context.Context) error {
 		for node := range allNodes {
@@ -175,20 +177,25 @@ func (tr *trial) awaitWhole() (leader int) {
 		}
 		return nil
 	})
+	tr.awaitCopies()
 	return leader
 }
 
-func (tr *trial) status(ctx context.Context) (*clusterapi.StatusResponse, error) {
+func (tr *trial) ask(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
 	socket, err := tr.cluster.dial(ctx, tr.cluster.address())
 	if err != nil {
 		return nil, err
 	}
 	defer socket.Close()
 	conn := nodetest.NewConn(tr, socket)
-	if err := conn.TrySend(&clusterapi.StatusRequest{}); err != nil {
+	if err := conn.TrySend(request); err != nil {
 		return nil, err
 	}
-	response, err := conn.TryReceive()
+	return conn.TryReceive()
+}
+
+func (tr *trial) status(ctx context.Context) (*clusterapi.StatusResponse, error) {
+	response, err := tr.ask(ctx, &clusterapi.StatusRequest{})
 	if err != nil {
 		return nil, err
 	}

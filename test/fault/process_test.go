@@ -60,7 +60,7 @@ func newProcesses(t *testing.T, seed uint64) *processes {
 	for node, advertised := range p.peers {
 		role, listen := "gateway", rig.FreeAddr(t)
 		if node < metadataNodes {
-			role = "metadata"
+			role = "metadata,storage"
 		}
 		p.forward(advertised, listen, node)
 		v := rig.NewMember(t, role, listen, p.peers[:metadataNodes], flags...)

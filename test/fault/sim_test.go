@@ -65,6 +65,8 @@ func newSimulation(t *testing.T, seed uint64, extra ...nodetest.Option) *simulat
 		store, log := n.Disk()
 		store.SetSyncTime(d.between(0, 20*time.Millisecond))
 		log.SetSyncTime(d.between(0, 20*time.Millisecond))
+		n.Volume().SetSyncTime(d.between(0, 20*time.Millisecond))
+		n.TearWrites(d.Uint64())
 	}
 	return s
 }

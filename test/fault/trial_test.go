@@ -33,7 +33,7 @@ type workload struct {
 }
 
 // workloads all run at once, and finish in this order.
-var workloads = []workload{logWorkload, txnWorkload, housekeepingWorkload}
+var workloads = []workload{logWorkload, txnWorkload, storageWorkload, housekeepingWorkload}
 
 func properties() map[string]string {
 	all := map[string]string{}

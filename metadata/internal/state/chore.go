@@ -27,6 +27,8 @@ func (a *applier) chore(c *metapb.Chore) error {
 		a.forgetFreed(body.ForgetFreed)
 	case *metapb.Chore_SetPlaces:
 		return a.setPlaces(body.SetPlaces)
+	case *metapb.Chore_Decommission:
+		return a.decommission(body.Decommission)
 	default:
 		a.fail(errors.New("a housekeeping command is unknown to this release; upgrade this node"))
 	}

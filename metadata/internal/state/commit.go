@@ -25,6 +25,9 @@ func (a *applier) commit(c *metapb.Commit) error {
 	if err := a.admitSegment(id, cluster); err != nil {
 		return err
 	}
+	if a.stranded(c.GetPlaces()) {
+		return fault.Unavailable.Errorf("segment %s is only on disks that have been decommissioned", id)
+	}
 	contents := &metapb.Contents{}
 	existing := a.partitionSet()
 	for _, part := range c.GetPartitions() {
@@ -75,10 +78,10 @@ func (a *applier) commitPartition(c *metapb.Commit, part *metapb.CommitPartition
 			extents = append(extents, open)
 		}
 		bounds.End += int64(b.GetRecords())
-		bounds.Bytes += int64(b.GetBytes())
 	}
 	for _, e := range extents {
 		a.put(extentKey(p, e.End()-1), e)
+		bounds.Count(e)
 	}
 	if len(extents) > 0 {
 		a.putBounds(p, bounds, extents)

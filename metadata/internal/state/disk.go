@@ -81,24 +81,6 @@ func (a *applier) replaceDisk(d *metapb.Disk) {
 	}
 }
 
-// setPlaces is a compare-and-set. Only saying that a segment is lost can take
-// its last copy away.
-func (a *applier) setPlaces(c *metapb.SetPlaces) error {
-	id, places, l := metapb.SegmentID(c.GetSegment()), c.GetPlaces(), a.ledger()
-	row := l.segment(id)
-	switch {
-	case places == nil || places.Empty() && !places.GetLost():
-		return fault.InvalidRequest.Errorf("segment %s would be left with no copy", id)
-	case row == nil:
-		return fault.Conflict.Errorf("segment %s has been freed", id)
-	case row.GetPlaces().GetRevision() != places.GetRevision():
-		return fault.Conflict.Errorf("the places of segment %s changed meanwhile", id)
-	}
-	places.Revision, row.Places = a.index, places
-	l.settle()
-	return nil
-}
-
 func (r *rows) segments(q *metapb.SegmentsQuery) ([]*metapb.Segment, error) {
 	if len(q.GetIds()) > MaxObjects {
 		return nil, fault.InvalidRequest.Errorf("a query may name %d segments, not %d", MaxObjects, len(q.GetIds()))

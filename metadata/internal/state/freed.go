@@ -24,7 +24,17 @@ func deletable(f *metapb.Freed, cluster *metapb.Cluster, now time.Time, delay ti
 func (a *applier) free(id ids.Segment, row *metapb.Segment) {
 	row.Freed = a.index
 	a.put(segmentKey(id), row)
-	a.put(queueKey(freedPrefix(), a.index, id), &metapb.Freed{Segment: id.Append(nil), Index: a.index, FreedMs: a.nowMs, Bytes: row.GetBytes()})
+	if row.GetPlaces().InBucket() {
+		a.put(queueKey(freedPrefix(), a.index, id), a.freed(id, row))
+	}
+	// From every disk, since some may have a copy that came too late to be listed.
+	if queueOf(row).Shelf != InBucket {
+		a.evict(id, row, nil)
+	}
+}
+
+func (a *applier) freed(id ids.Segment, row *metapb.Segment) *metapb.Freed {
+	return &metapb.Freed{Segment: id.Append(nil), Index: a.index, FreedMs: a.nowMs, Bytes: row.GetBytes()}
 }
 
 func (a *applier) forgetFreed(c *metapb.ForgetFreed) {
@@ -33,6 +43,13 @@ func (a *applier) forgetFreed(c *metapb.ForgetFreed) {
 		if index := a.segment(id).GetFreed(); index != 0 {
 			a.tx.Delete(segmentKey(id))
 			a.tx.Delete(queueKey(freedPrefix(), index, id))
+		}
+	}
+	for _, f := range c.GetCopies() {
+		id := metapb.SegmentID(f.GetSegment())
+		a.tx.Delete(queueKey(evictedPrefix(), f.GetIndex(), id))
+		if row := a.segment(id); row.GetFreed() == f.GetIndex() && !row.GetPlaces().InBucket() {
+			a.tx.Delete(segmentKey(id))
 		}
 	}
 }
@@ -55,14 +72,20 @@ func (r *rows) stray(id ids.Segment, cluster *metapb.Cluster) bool {
 	return !known && id.Generation <= cluster.GetGeneration()
 }
 
-// condemn frees orphans, which then leave the bucket as all segments do.
+// condemn frees orphans, which are then deleted as all segments are.
 func (a *applier) condemn(c *metapb.Condemn) {
-	cluster := a.cluster()
+	cluster, l := a.cluster(), a.ledger()
 	for _, object := range c.GetObjects() {
-		if id := metapb.SegmentID(object.GetSegment()); id.Epoch < cluster.GetEpochFloor() && a.stray(id, cluster) {
-			a.free(id, &metapb.Segment{Bytes: object.GetBytes()})
+		id, row := metapb.SegmentID(object.GetSegment()), &metapb.Segment{Bytes: object.GetBytes()}
+		if disk := object.GetDisk(); disk != 0 {
+			row.Places = &metapb.Places{Disks: []uint64{disk}}
+			a.settleCopy(l, id, disk)
+		}
+		if id.Epoch < cluster.GetEpochFloor() && a.stray(id, cluster) {
+			a.free(id, row)
 		}
 	}
+	l.settle()
 }
 
 func (a *applier) setEpoch(c *metapb.SetEpoch) {

@@ -16,9 +16,13 @@ import (
 // TestGoldenFormats pins the bytes of each command and of the rows that it
 // writes. Once a version is released, a change to testdata/golden-v1 is a change
 // of format, and needs a new version or a migration.
-func TestGoldenFormats(t *testing.T) {
+func TestGoldenFormats(t *testing.T) { runGolden(t, "testdata/golden-v1") }
+
+func TestGoldenFormatsOfDisks(t *testing.T) { runGolden(t, "testdata/golden-disks-v1") }
+
+func runGolden(t *testing.T, path string) {
 	store, index := kv.NewTx(kv.Empty{}), uint64(0)
-	datadriven.RunTest(t, "testdata/golden-v1", func(t *testing.T, d *datadriven.TestData) string {
+	datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
 		var c metapb.Command
 		if err := prototext.Unmarshal([]byte(d.Input), &c); err != nil {
 			t.Fatal(err)

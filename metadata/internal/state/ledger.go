@@ -15,29 +15,62 @@ const (
 	LevelFinal
 )
 
-// Housekeeping finds its work in three queues, so that it never scans segments.
-//
-//	h l level index segment    Contents  each live segment, oldest first
-//	h w time segment           segment   merged ones that hold removed records
-//	h f index segment          Freed     those that nothing refers to
+// Shelf sorts live segments by the kinds of place that hold them, so that trouble
+// in one place does not hold up the work on another.
+type Shelf byte
 
-func levelPrefix(level uint32) []byte { return []byte{'h', 'l', byte(level)} }
-func wastePrefix() []byte             { return []byte{'h', 'w'} }
-func freedPrefix() []byte             { return []byte{'h', 'f'} }
+// The shelves.
+const (
+	InBucket Shelf = iota
+	OnDisks
+	InBoth
+	Lost
+)
+
+// Queue names the live segments of one shelf and level.
+type Queue struct {
+	Shelf Shelf
+	Level uint32
+}
+
+func queueOf(s *metapb.Segment) Queue {
+	q, places := Queue{Level: s.GetLevel()}, s.GetPlaces()
+	switch {
+	case places.GetLost():
+		q.Shelf = Lost
+	case !places.InBucket():
+		q.Shelf = OnDisks
+	case len(places.Holders()) > 0:
+		q.Shelf = InBoth
+	}
+	return q
+}
+
+// Housekeeping finds its work in queues, so that it never scans the bucket's segments.
+//
+//	h l queue index segment    Contents  each live segment, oldest first
+//	h w time segment           segment   merged ones that hold removed records
+//	h f index segment          Freed     objects that nothing refers to
+//	h e index segment          Freed     copies on disks that nothing refers to
+
+func (q Queue) prefix() []byte { return []byte{'h', 'l', byte(q.Shelf)<<4 | byte(q.Level)} }
+func wastePrefix() []byte      { return []byte{'h', 'w'} }
+func freedPrefix() []byte      { return []byte{'h', 'f'} }
+func evictedPrefix() []byte    { return []byte{'h', 'e'} }
 
 func queueKey(prefix []byte, rank uint64, id ids.Segment) []byte {
 	return id.Append(binary.BigEndian.AppendUint64(prefix, rank))
 }
 
 func contentsKey(id ids.Segment, s *metapb.Segment) []byte {
-	return queueKey(levelPrefix(s.GetLevel()), s.GetIndex(), id)
+	return queueKey(queueOf(s).prefix(), s.GetIndex(), id)
 }
 
 // wasteKey is nil unless the segment has bytes to be scrubbed out. A fresh one
 // never has: it is merged soon in any case.
 func wasteKey(id ids.Segment, s *metapb.Segment) []byte {
 	switch {
-	case s.GetLevel() == LevelFresh || s.GetFreed() != 0:
+	case s.GetLevel() == LevelFresh || s.GetFreed() != 0 || s.GetPlaces().GetLost():
 		return nil
 	case s.GetAwaited() > 0:
 		return queueKey(wastePrefix(), uint64(s.GetCommittedMs()), id)
@@ -48,7 +81,7 @@ func wasteKey(id ids.Segment, s *metapb.Segment) []byte {
 }
 
 // maxReleased bounds the extents that one command removes. At worst each is the
-// last of its segment, and costs five rows.
+// last of its segment, and costs six rows.
 const maxReleased = 2048
 
 // ledger counts the references to segments during one command, and then writes
@@ -98,7 +131,7 @@ func (l *ledger) holder(e *metapb.Extent) *metapb.Segment {
 // stores. Its bytes count as waste from wastedMs on.
 func (l *ledger) release(p ids.Partition, bounds *metapb.Bounds, e *metapb.Extent, wastedMs int64) {
 	l.a.tx.Delete(extentKey(p, e.End()-1))
-	bounds.Bytes -= e.Bytes()
+	bounds.Uncount(e)
 	l.unrefer(e, wastedMs)
 }
 

@@ -71,9 +71,9 @@ func (s *Survey) Producers(p ids.Partition, from ids.Producer) iter.Seq[*metapb.
 	return each[metapb.Producer](&s.r, producerPrefix(p), producerKey(p, from))
 }
 
-// Level yields a level's live segments, oldest first, from a command's index on.
-func (s *Survey) Level(level uint32, from uint64) iter.Seq[*metapb.Contents] {
-	return each[metapb.Contents](&s.r, levelPrefix(level), queueKey(levelPrefix(level), from, ids.Segment{}))
+// Queued yields a queue's segments, oldest first, from a command's index on.
+func (s *Survey) Queued(q Queue, from uint64) iter.Seq[*metapb.Contents] {
+	return each[metapb.Contents](&s.r, q.prefix(), queueKey(q.prefix(), from, ids.Segment{}))
 }
 
 // Wasteful yields the merged segments that hold removed records, each with the
@@ -101,6 +101,20 @@ func (s *Survey) Freed(from uint64, now time.Time, delay time.Duration) iter.Seq
 		})
 	}
 }
+
+// Evicted yields the copies that are to leave disks, oldest first, from a command's
+// index on. With each it says whether a restore would know of that too.
+func (s *Survey) Evicted(from uint64) iter.Seq2[*metapb.Freed, bool] {
+	return func(yield func(*metapb.Freed, bool) bool) {
+		archived := s.r.cluster().GetArchived()
+		scan(&s.r, evictedPrefix(), queueKey(evictedPrefix(), from, ids.Segment{}), func(f *metapb.Freed) bool {
+			return yield(f, f.GetIndex() <= archived)
+		})
+	}
+}
+
+// Unarchived reports whether the archive lacks any change.
+func (s *Survey) Unarchived() bool { return s.r.clock().GetChanged() > s.r.cluster().GetArchived() }
 
 // Strays returns those of the objects that this cluster made and has no row for.
 func (s *Survey) Strays(objects []*metapb.Object) (strays []*metapb.Object) {

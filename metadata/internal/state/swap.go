@@ -26,6 +26,9 @@ func (a *applier) swap(c *metapb.Swap) error {
 		if n.GetContents() == nil || n.GetLevel() != LevelShort && n.GetLevel() != LevelFinal {
 			return fault.InvalidRequest.Errorf("merged segment %s has no contents or no level", id)
 		}
+		if err := a.admitHolders(id, n.GetPlaces().Holders()); err != nil {
+			return err
+		}
 		row := &metapb.Segment{Bytes: n.GetBytes(), Merged: true, Level: n.GetLevel(), NewestMs: n.GetNewestMs(), Awaited: n.GetContents().GetExtents(), Places: n.GetPlaces()}
 		l.add(id, row, n.GetContents())
 	}
@@ -85,7 +88,7 @@ func (a *applier) replace(l *ledger, id ids.Segment, r *metapb.Replacement) bool
 		}
 		e.Segment, e.SegmentBytes, e.Places, e.Merged, e.Index = id.Append(nil), segment.GetBytes(), segment.GetPlaces(), true, a.index
 		a.put(extentKey(p, e.End()-1), e)
-		bounds.Bytes += e.Bytes()
+		bounds.Count(e)
 		segment.Extents++
 		segment.LiveBytes += e.Bytes()
 	}

@@ -101,7 +101,7 @@ func (a *applier) mark(p ids.Partition, marker *metapb.Marker, leaderEpoch int32
 	}
 	a.put(extentKey(p, ids.Offset(e.GetBase())), e)
 	bounds.End++
-	bounds.Bytes += metapb.MarkerBytes
+	bounds.Count(e)
 	if marker.First != nil {
 		a.settle(p, bounds, marker.GetFirst())
 	}

@@ -3,9 +3,7 @@ package upkeep
 import (
 	"context"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
-
+	"virga/internal/metapb"
 	"virga/metadata/internal/state"
 )
 
@@ -16,31 +14,30 @@ const (
 	behindExtents  = 8 * maxJobExtents
 )
 
-// Metrics outlast a term. Only the leader reports them.
-type Metrics struct{ backlog *prometheus.GaugeVec }
-
-// NewMetrics registers the planner's metrics.
-func NewMetrics(r prometheus.Registerer) *Metrics {
-	return &Metrics{backlog: promauto.With(r).NewGaugeVec(prometheus.GaugeOpts{
-		Name: "virga_housekeeping_backlog",
-		Help: "Segments, partitions or objects that wait for housekeeping, as the metadata leader counts them, up to 8192.",
-	}, []string{"queue"})}
-}
-
 // measure counts the backlog.
 func (p *Planner) measure(context.Context) error {
 	return p.lockedView(func(v *view) {
-		var fresh, overdue, extents, short, wasteful, freed int
-		for c := range v.level(state.LevelFresh, &p.heads.fresh) {
-			if v.Merging && v.overdue(c) {
-				overdue, extents = overdue+1, extents+int(c.GetExtents())
+		var fresh, overdue, extents, short, wasteful, freed, evicted int
+		// What is out of reach is not overdue: slowing producers would not bring it back.
+		f, down := v.fleet(), p.bucketDown(v)
+		for _, shelf := range shelves(down) {
+			for c := range p.queued(v, state.Queue{Shelf: shelf, Level: state.LevelFresh}) {
+				if fresh == maxQueueScan {
+					break
+				}
+				if fresh++; v.Merging && v.overdue(c) && v.within(metapb.SegmentID(c.GetSegment()), f, down) {
+					overdue, extents = overdue+1, extents+int(c.GetExtents())
+				}
 			}
-			if fresh++; fresh == maxQueueScan {
-				break
+			for range p.queued(v, state.Queue{Shelf: shelf, Level: state.LevelShort}) {
+				if short == maxQueueScan {
+					break
+				}
+				short++
 			}
 		}
-		for range v.level(state.LevelShort, &p.heads.short) {
-			if short++; short == maxQueueScan {
+		for range v.Evicted(p.heads.evicted) {
+			if evicted++; evicted == maxQueueScan {
 				break
 			}
 		}
@@ -60,7 +57,7 @@ func (p *Planner) measure(context.Context) error {
 		}
 		for queue, n := range map[string]int{
 			"fresh": fresh, "overdue": overdue, "short": short, "scrub": wasteful, "delete": freed,
-			"compact": len(p.dirty), "suspect": len(p.sweep.suspects),
+			"compact": len(p.dirty), "suspect": len(p.sweep.suspects), "evict": evicted,
 		} {
 			p.options.Metrics.backlog.WithLabelValues(queue).Set(float64(n))
 		}

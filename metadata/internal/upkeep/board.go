@@ -24,12 +24,13 @@ type worker struct {
 	number uint32
 }
 
-// subject is what at most one job works on: a segment to merge or to delete, a
-// partition to compact, or the bucket to sweep.
+// subject is what at most one job works on: a segment to merge, copy, delete or
+// evict, a partition to compact, or the bucket or a disk to sweep.
 type subject struct {
-	merge, remove ids.Segment
-	compact       ids.Partition
-	sweep         bool
+	merge, copy, remove, evict ids.Segment
+	compact                    ids.Partition
+	sweep                      bool
+	disk                       ids.Disk
 }
 
 // holding is a job's claim on its subjects. It has no worker while they rest.
@@ -67,6 +68,9 @@ type offer struct {
 	holding *holding
 	// windowBytes is how much the worker can hold at a time.
 	windowBytes int64
+	fleet       fleet
+	// disksOnly is set while jobs are to keep away from the bucket.
+	disksOnly bool
 }
 
 func (o *offer) taken(s subject) bool { return o.board[s] != nil }
@@ -77,12 +81,16 @@ func (p *Planner) take(v *view, asker worker, request *metapb.TakeJob, reply *me
 	p.board.tidy(v, asker, request.GetFailed())
 	reply.WaitMs, reply.Behind = v.Interval.Milliseconds(), p.behind
 	o := &offer{view: v, board: p.board, holding: &holding{worker: asker, until: v.leaseEnd()}, windowBytes: request.GetWindowBytes()}
-	kinds := []func(*offer) *metapb.Job{p.deleteJob, p.mergeFreshJob}
+	o.fleet, o.disksOnly = v.fleet(), p.bucketDown(v)
+	kinds := []func(*offer) *metapb.Job{p.deleteJob, p.evictJob, p.mergeFreshJob}
 	if !request.GetBrief() {
-		kinds = append([]func(*offer) *metapb.Job{p.sweepJob, p.scrubJob, p.mergeShortJob, p.compactJob}, kinds...)
+		kinds = append([]func(*offer) *metapb.Job{
+			p.repairJob, p.sweepJob, p.sweepDiskJob, p.scrubJob, p.mergeShortJob, p.compactJob, p.rewriteJob, p.moveJob, p.auditJob,
+		}, kinds...)
 	}
 	for _, kind := range kinds {
 		if reply.Job = kind(o); reply.GetJob() != nil {
+			reply.Job.DisksOnly = o.disksOnly
 			return
 		}
 	}

@@ -82,7 +82,7 @@ func (p *Planner) noteDirty(found map[ids.Partition]*metapb.Range) {
 func (p *Planner) compactJob(o *offer) *metapb.Job {
 	job, bytes := &metapb.CompactJob{}, int64(0)
 	for partition := range maps.Keys(p.dirty) {
-		if s := (subject{compact: partition}); !o.taken(s) {
+		if s := (subject{compact: partition}); !o.taken(s) && (!o.disksOnly || o.Bounds(partition).BucketBytes() == 0) {
 			o.hold(s)
 			job.Ranges, bytes = append(job.Ranges, p.dirty[partition]), bytes+o.Bounds(partition).GetBytes()
 			delete(p.dirty, partition)

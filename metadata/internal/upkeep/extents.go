@@ -61,6 +61,9 @@ func stretch(v *view, r *metapb.Range, compacting bool) *metapb.Stretch {
 			s.Range.To = int64(base)
 			break
 		}
+		if e.GetPlaces() != nil {
+			e.Places = v.Segment(metapb.SegmentID(e.GetSegment())).GetPlaces()
+		}
 		s.Extents, size = append(s.Extents, e), size+proto.Size(e)
 		s.Range.To = int64(e.End())
 	}

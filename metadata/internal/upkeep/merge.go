@@ -4,6 +4,7 @@ import (
 	"iter"
 	"time"
 
+	"virga/internal/ids"
 	"virga/internal/metapb"
 	"virga/metadata/internal/state"
 )
@@ -41,7 +42,7 @@ type inputs struct {
 func (o *offer) gather(queue iter.Seq[*metapb.Contents], maxInputs int, windows int64) (in inputs) {
 	scanned := 0
 	for c := range queue {
-		if !o.taken(subject{merge: metapb.SegmentID(c.GetSegment())}) {
+		if id := metapb.SegmentID(c.GetSegment()); !o.taken(subject{merge: id}) && o.within(id, o.fleet, o.disksOnly) {
 			in.segments, in.bytes, in.extents = append(in.segments, c), in.bytes+c.GetBytes(), in.extents+int64(c.GetExtents())
 			in.full = len(in.segments) >= maxInputs || in.bytes >= windows*o.windowBytes || in.extents >= maxJobExtents
 		}
@@ -62,13 +63,13 @@ func (o *offer) merge(in inputs, fresh bool) *metapb.Job {
 	return &metapb.Job{Body: &metapb.Job_Merge{Merge: &metapb.MergeJob{Inputs: in.segments, Fresh: fresh}}}
 }
 
-// level yields a level's segments, and moves head up to the first.
-func (v *view) level(level uint32, head *uint64) iter.Seq[*metapb.Contents] {
+// queued yields a queue's segments, and moves its head up to the first.
+func (p *Planner) queued(v *view, q state.Queue) iter.Seq[*metapb.Contents] {
 	return func(yield func(*metapb.Contents) bool) {
 		first := true
-		for c := range v.Level(level, *head) {
+		for c := range v.Queued(q, p.heads.queues[q]) {
 			if first {
-				*head, first = c.GetIndex(), false
+				p.heads.queues[q], first = c.GetIndex(), false
 			}
 			if !yield(c) {
 				return
@@ -77,21 +78,51 @@ func (v *view) level(level uint32, head *uint64) iter.Seq[*metapb.Contents] {
 	}
 }
 
+// shelves returns those whose segments can be merged now.
+func shelves(disksOnly bool) []state.Shelf {
+	if disksOnly {
+		return []state.Shelf{state.OnDisks}
+	}
+	return []state.Shelf{state.InBucket, state.OnDisks, state.InBoth}
+}
+
+// within reports whether a job could read a segment now.
+func (v *view) within(id ids.Segment, f fleet, disksOnly bool) bool {
+	if !disksOnly && !f.troubled() {
+		return true
+	}
+	places := v.Segment(id).GetPlaces()
+	if places.InBucket() {
+		return !disksOnly
+	}
+	return f.live(places.Holders()) > 0
+}
+
 func (v *view) overdue(c *metapb.Contents) bool {
 	return v.now.Sub(time.UnixMilli(c.GetCommittedMs())) >= v.MergeAfter
 }
 
 // mergeFreshJob starts when the oldest fresh segment is due, or when the index
 // holds a whole job's worth of their extents. It takes the younger ones too.
+// On disks, where segments are many and tiny, any full job will do. Of the shelves
+// that are due, the one that has waited longest goes first.
 func (p *Planner) mergeFreshJob(o *offer) *metapb.Job {
 	if !o.Merging {
 		return nil
 	}
-	in := o.gather(o.level(state.LevelFresh, &p.heads.fresh), maxFreshInputs, freshWindows)
-	if len(in.segments) == 0 || !o.overdue(in.segments[0]) && in.extents < maxJobExtents {
-		return nil
+	var oldest inputs
+	for _, shelf := range shelves(o.disksOnly) {
+		in := o.gather(p.queued(o.view, state.Queue{Shelf: shelf, Level: state.LevelFresh}), maxFreshInputs, freshWindows)
+		if len(in.segments) == 0 {
+			continue
+		}
+		first := in.segments[0]
+		due := o.overdue(first) || in.extents >= maxJobExtents || shelf == state.OnDisks && (in.full || first.GetIndex() <= p.errands.hurry)
+		if due && (oldest.segments == nil || first.GetIndex() < oldest.segments[0].GetIndex()) {
+			oldest = in
+		}
 	}
-	return o.merge(in, true)
+	return o.merge(oldest, true)
 }
 
 // mergeShortJob starts only with a full job, however long that takes to gather:
@@ -100,13 +131,15 @@ func (p *Planner) mergeShortJob(o *offer) *metapb.Job {
 	if !o.Merging {
 		return nil
 	}
-	if in := o.gather(o.level(state.LevelShort, &p.heads.short), maxShortInputs, shortWindows); in.full {
-		return o.merge(in, false)
+	for _, shelf := range shelves(o.disksOnly) {
+		if in := o.gather(p.queued(o.view, state.Queue{Shelf: shelf, Level: state.LevelShort}), maxShortInputs, shortWindows); in.full {
+			return o.merge(in, false)
+		}
 	}
 	return nil
 }
 
-// scrubJob rewrites segments so that their removed records can leave the bucket.
+// scrubJob rewrites segments so that their removed records can leave the bucket or the disks.
 // Once one is due it takes the others that hold waste by now, to merge them too.
 func (p *Planner) scrubJob(o *offer) *metapb.Job {
 	if !o.Merging {
@@ -124,6 +157,9 @@ func (p *Planner) scrubJob(o *offer) *metapb.Job {
 }
 
 func (p *Planner) deleteJob(o *offer) *metapb.Job {
+	if o.disksOnly {
+		return nil
+	}
 	job, scanned := &metapb.DeleteJob{}, 0
 	for f, deletable := range o.Freed(p.heads.freed, o.now, o.DeleteDelay) {
 		if scanned == 0 {

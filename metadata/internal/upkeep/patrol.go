@@ -80,10 +80,11 @@ func (v *view) page(list topicList, from ids.Partition, look func(visit) bool) (
 }
 
 // patrol applies retention, drops the rows that trims have left, and notes which
-// partitions are due for compaction.
+// partitions are due for compaction or are to leave the bucket.
 func (p *Planner) patrol(ctx context.Context) error {
 	var expired []*metapb.Expiry
 	due := map[ids.Partition]*metapb.Range{}
+	var inbound []ids.Partition
 	return p.walk(ctx, func(at visit) bool {
 		bounds := at.Bounds(at.partition)
 		x, more := at.expiry(bounds)
@@ -91,10 +92,15 @@ func (p *Planner) patrol(ctx context.Context) error {
 			expired = append(expired, x)
 		}
 		due[at.partition] = at.dirt(bounds)
+		if at.topic.Mode == property.Local && bounds.BucketBytes() > 0 {
+			inbound = append(inbound, at.partition)
+		}
 		return more
 	}, func() error {
 		p.noteDirty(due)
 		clear(due)
+		p.noteInbound(inbound)
+		inbound = nil
 		if len(expired) == 0 {
 			return nil
 		}

@@ -1,5 +1,5 @@
 // Package upkeep plans housekeeping on the metadata leader. It proposes what
-// needs only rows, and leases what needs the bucket to gateways as jobs.
+// needs only rows, and leases what needs the bucket or disks to gateways as jobs.
 //
 // Nothing here is needed for safety. The state machine checks every command
 // again, so a job that runs twice, or long after its lease, only wastes work.
@@ -9,6 +9,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"virga/internal/fault"
@@ -41,16 +42,34 @@ type Planner struct {
 	board board
 	// heads has the index from which each queue is read. Starting there spares a
 	// scan the deleted keys before it.
-	heads struct{ fresh, short, freed uint64 }
+	heads struct {
+		queues         map[state.Queue]uint64
+		freed, evicted uint64
+	}
 	// dirty holds the partitions that are due for compaction.
 	dirty  map[ids.Partition]*metapb.Range
 	behind bool
 	sweep  sweep
+	outage outage
+	// inbound holds the partitions of local topics that have records in the bucket.
+	inbound map[ids.Partition]bool
+	errands errands
+	audit   audit
+	// counted is the last census.
+	counted *metapb.Census
+
+	// counting is held during a census, and countTime is how long the last took.
+	counting  chan struct{}
+	countTime atomic.Int64
+	// readings is only for the holder of counting.
+	readings map[uint64]reading
 }
 
 // New returns a planner that has not started.
 func New(o Options) *Planner {
-	return &Planner{options: o, board: board{}, dirty: map[ids.Partition]*metapb.Range{}}
+	p := &Planner{options: o, board: board{}, dirty: map[ids.Partition]*metapb.Range{}, inbound: map[ids.Partition]bool{}, counting: make(chan struct{}, 1)}
+	p.heads.queues, p.readings = map[state.Queue]uint64{}, map[uint64]reading{}
+	return p
 }
 
 // view is one survey of the store, with the properties and the time.
@@ -80,13 +99,14 @@ func (p *Planner) lockedView(read func(*view)) error {
 // Run does the leader's own rounds until ctx ends. Each kind has its own pace,
 // so that a huge topic's purge does not hold up retention.
 func (p *Planner) Run(ctx context.Context) {
-	defer p.options.Metrics.backlog.Reset()
+	defer p.options.Metrics.reset()
 	everyRound := func(v *view) time.Duration { return v.Interval }
 	var rounds sync.WaitGroup
 	rounds.Go(func() { p.repeat(ctx, "retention", everyRound, p.patrol) })
 	rounds.Go(func() { p.repeat(ctx, "deleted topics", everyRound, p.purgeTopics) })
 	rounds.Go(func() { p.repeat(ctx, "orphans", everyRound, p.condemnOrphans) })
 	rounds.Go(func() { p.repeat(ctx, "backlog", everyRound, p.measure) })
+	rounds.Go(func() { p.repeat(ctx, "disks", p.censusRound, p.takeCensus) })
 	rounds.Go(func() { p.repeat(ctx, "idle producers", producerRound, p.forgetProducers) })
 	rounds.Wait()
 }
@@ -139,6 +159,8 @@ func (p *Planner) Serve(ctx context.Context, request *metapb.JobRequest) (*metap
 		return reply, p.inspect(ctx, body.Objects.GetObjects())
 	case *metapb.JobRequest_DeletedTopics:
 		return reply, p.view(func(v *view) { listDeleted(v, body.DeletedTopics, reply) })
+	case *metapb.JobRequest_Census:
+		return reply, p.reportCensus(ctx, body.Census, reply)
 	}
 	return nil, fault.InvalidRequest.New("the request is unknown to the metadata leader's release")
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"virga/internal/ids"
 	"virga/internal/metapb"
 	"virga/metadata/internal/state"
 )
@@ -27,7 +28,9 @@ const (
 // epoch rise, and later the floor, which makes them orphans. A cluster with no
 // orphans thus proposes nothing.
 type sweep struct {
-	started  time.Time
+	started time.Time
+	// disks has when each live disk was last listed.
+	disks    map[ids.Disk]time.Time
 	suspects []*metapb.Object
 	// found is when the first of them was.
 	found time.Time
@@ -36,14 +39,51 @@ type sweep struct {
 	epochSeen time.Time
 }
 
+func (v *view) sweepDue(last time.Time) bool {
+	since := v.now.Sub(last)
+	return since/sweepDelays >= v.DeleteDelay && since/sweepRounds >= v.Interval
+}
+
 func (p *Planner) sweepJob(o *offer) *metapb.Job {
-	since := o.now.Sub(p.sweep.started)
-	if o.taken(subject{sweep: true}) || since/sweepDelays < o.DeleteDelay || since/sweepRounds < o.Interval {
+	if o.taken(subject{sweep: true}) || !o.sweepDue(p.sweep.started) || o.disksOnly {
 		return nil
 	}
 	o.hold(subject{sweep: true})
 	p.sweep.started = o.now
 	return &metapb.Job{Body: &metapb.Job_Sweep{Sweep: &metapb.SweepJob{}}}
+}
+
+// sweepDiskJob also lists a disk as soon as it is back, since deletions pass over
+// one that is away.
+func (p *Planner) sweepDiskJob(o *offer) (job *metapb.Job) {
+	listed := map[ids.Disk]time.Time{}
+	for _, d := range o.fleet.Disks {
+		id := d.DiskID()
+		if !d.Live() {
+			continue
+		}
+		if listed[id] = p.sweep.disks[id]; job == nil && !o.taken(subject{disk: id}) && o.sweepDue(listed[id]) {
+			o.hold(subject{disk: id})
+			listed[id], job = o.now, &metapb.Job{Body: &metapb.Job_Sweep{Sweep: &metapb.SweepJob{Disk: d.GetId()}}}
+		}
+	}
+	p.sweep.disks = listed
+	return job
+}
+
+// unlisted returns the copies that live segments do not know of. It leaves those
+// that are being made, and those of fresh segments, which soon go from all disks.
+func (p *Planner) unlisted(v *view, objects []*metapb.Object) (copies []*metapb.Object) {
+	for _, o := range objects {
+		id := metapb.SegmentID(o.GetSegment())
+		if o.GetDisk() == 0 || p.board[subject{copy: id}] != nil {
+			continue
+		}
+		if row := v.Segment(id); state.Unlisted(row, o.GetDisk()) && (row.GetPlaces().GetLost() || !v.fleeting(row) && !p.errands.repairs.has(id)) {
+			copies = append(copies, o)
+		}
+	}
+	return copies
 }
 
 // inspect takes a page of a listing.
@@ -53,6 +93,7 @@ func (p *Planner) inspect(ctx context.Context, objects []*metapb.Object) error {
 		s := &p.sweep
 		var suspects []*metapb.Object
 		orphans, suspects = v.sort(objects)
+		orphans = append(orphans, p.unlisted(v, objects)...)
 		if len(s.suspects) == 0 {
 			s.found = v.now
 		}

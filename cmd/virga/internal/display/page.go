@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/dustin/go-humanize"
 )
 
 // A Report is a command's result. Programs get it as JSON, by its field tags.
@@ -87,6 +89,11 @@ func Ints[N integer](numbers []N) string {
 		cells[i] = Int(n)
 	}
 	return strings.Join(cells, ",")
+}
+
+// Size returns one word for so many bytes, such as 1.5GiB.
+func Size(bytes int64) string {
+	return strings.ReplaceAll(humanize.IBytes(uint64(max(bytes, 0))), " ", "")
 }
 
 // Count returns "1 record" or "2 records".

@@ -1,0 +1,121 @@
+package gateway
+
+import (
+	"math"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/internal/clusterapi"
+	"virga/internal/fault"
+	"virga/internal/metapb"
+	"virga/metadata"
+)
+
+func decommission(c *call, request *clusterapi.DecommissionRequest) kmsg.Response {
+	left, err := c.decommission(request)
+	if err != nil {
+		return &clusterapi.DecommissionResponse{ErrorCode: code(err), ErrorMessage: err.Error()}
+	}
+	return &clusterapi.DecommissionResponse{Draining: left}
+}
+
+// decommission empties a node's disks, and only then takes it out of the Raft group.
+func (c *call) decommission(request *clusterapi.DecommissionRequest) (*clusterapi.Draining, error) {
+	catalog, err := c.metadata().Catalog(c.ctx, metadata.Selection{All: !request.Again})
+	if err != nil {
+		return nil, err
+	}
+	nodes, err := c.nodes(catalog)
+	if err != nil {
+		return nil, err
+	}
+	var disks, others metapb.Disks
+	for _, d := range catalog.GetDisks() {
+		if request.Address != "" && d.GetAddress() == request.Address && d.GetReplacedMs() == 0 {
+			disks = append(disks, d)
+		} else {
+			others = append(others, d)
+		}
+	}
+	known := slices.IndexFunc(nodes, func(n clusterapi.Node) bool { return n.Address == request.Address })
+	member := known >= 0 && slices.Contains(nodes[known].Roles, "metadata")
+	draining := slices.ContainsFunc(disks, (*metapb.Disk).GetDraining)
+	switch {
+	case request.Cancel && !draining:
+		return nil, fault.InvalidRequest.Errorf("no storage node at %q is being decommissioned", request.Address)
+	case request.Cancel:
+		return nil, c.stepDisks(disks, metapb.Decommission_STEP_CANCEL)
+	case request.Again && len(disks) > 0 && !draining:
+		return nil, fault.InvalidRequest.Errorf("the decommission of %q was cancelled", request.Address)
+	case request.Again:
+	case len(disks) > 0:
+		err = c.beginDrain(catalog, disks, others, request.Force)
+	case known >= 0 && !member:
+		return nil, fault.InvalidRequest.Errorf("%q is only a gateway and holds nothing; stop it, and it leaves by itself", request.Address)
+	default:
+		return nil, c.metadata().RemoveMember(c.ctx, request.Address)
+	}
+	if err != nil {
+		return nil, err
+	}
+	left, err := c.leftOn(disks)
+	if err == nil && left == nil && member {
+		err = c.metadata().RemoveMember(c.ctx, request.Address)
+	}
+	return left, err
+}
+
+func (c *call) beginDrain(catalog *metadata.Catalog, disks, others metapb.Disks, force bool) error {
+	address := disks[0].GetAddress()
+	if others.Copies(math.MaxInt32) == 0 {
+		for _, topic := range catalog.GetTopics() {
+			if mode := catalog.Defaults.Topic(topic.GetOverrides()).Mode; mode.OnDisks() {
+				return fault.InvalidRequest.Errorf("%q is the last storage node, and topic %q is %s; add another, or set storage.mode=cloud", address, topic.GetName(), mode)
+			}
+		}
+	}
+	if !force {
+		return c.stepDisks(disks, metapb.Decommission_STEP_DRAIN)
+	}
+	if slices.ContainsFunc(disks, (*metapb.Disk).Live) {
+		return fault.InvalidRequest.Errorf("%q is running, so it can be drained and needs no force", address)
+	}
+	return c.stepDisks(disks, metapb.Decommission_STEP_FORGET)
+}
+
+func (c *call) stepDisks(disks metapb.Disks, step metapb.Decommission_Step) error {
+	for _, d := range disks {
+		if err := c.conn.session.Decommission(c.ctx, d.DiskID(), step); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// leftOn returns nil once each of the disks is drained, or has left the cluster.
+func (c *call) leftOn(disks metapb.Disks) (left *clusterapi.Draining, _ error) {
+	census, err := c.conn.session.Census(c.ctx, true)
+	if err != nil {
+		return nil, err
+	}
+	catalog, err := c.metadata().Catalog(c.ctx, metadata.Selection{})
+	if err != nil {
+		return nil, err
+	}
+	for _, old := range disks {
+		d, counted := metapb.Disks(catalog.GetDisks()).Find(old.DiskID()), diskCensus(census, old.DiskID())
+		if d == nil || d.GetRetired() && counted.GetDrained() {
+			continue
+		}
+		if n := min(counted.GetSegments(), census.GetHealth().GetUnavailable()); !d.Live() && n > 0 {
+			return nil, fault.InvalidRequest.Errorf(
+				"%q is not running, and %d segments have no copy on a node that is; start it, or give them up with --force", d.GetAddress(), n)
+		}
+		if left == nil {
+			left = &clusterapi.Draining{}
+		}
+		left.Segments, left.Bytes = left.Segments+counted.GetSegments(), left.Bytes+counted.GetBytes()
+	}
+	return left, nil
+}

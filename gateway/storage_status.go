@@ -1,0 +1,83 @@
+package gateway
+
+import (
+	"cmp"
+	"slices"
+
+	"virga/internal/clusterapi"
+	"virga/internal/ids"
+	"virga/internal/metapb"
+	"virga/metadata"
+)
+
+// maxTroubledTopics bounds the topics that a status names.
+const maxTroubledTopics = 100
+
+func health(h *metapb.Health) clusterapi.Health {
+	return clusterapi.Health{UnderReplicated: h.GetUnderReplicated(), Unavailable: h.GetUnavailable(), Lost: h.GetLost(), Moving: h.GetMoving()}
+}
+
+// storageStatus returns nil for a cluster that has nothing to do with disks.
+func (c *call) storageStatus() (*clusterapi.Storage, error) {
+	census, err := c.conn.session.Census(c.ctx, true)
+	if err != nil || len(census.GetDisks())+len(census.GetTopics()) == 0 {
+		return nil, err
+	}
+	troubled := slices.DeleteFunc(slices.Clone(census.GetTopics()), func(t *metapb.TopicCensus) bool { return health(t.GetHealth()) == clusterapi.Health{} })
+	slices.SortFunc(troubled, func(x, y *metapb.TopicCensus) int {
+		a, b := x.GetHealth(), y.GetHealth()
+		return cmp.Or(
+			cmp.Compare(b.GetLost()+b.GetUnavailable(), a.GetLost()+a.GetUnavailable()),
+			cmp.Compare(b.GetUnderReplicated(), a.GetUnderReplicated()), slices.Compare(x.GetId(), y.GetId()))
+	})
+	var named metadata.Selection
+	for _, t := range troubled[:min(len(troubled), maxTroubledTopics)] {
+		named.IDs = append(named.IDs, metapb.TopicID(t.GetId()))
+	}
+	catalog, err := c.metadata().Catalog(c.ctx, named)
+	if err != nil {
+		return nil, err
+	}
+
+	status := &clusterapi.Storage{Segments: health(census.GetHealth())}
+	for i, id := range named.IDs {
+		if topic := catalog.WithID(id); topic != nil {
+			status.Topics = append(status.Topics, clusterapi.TopicHealth{Topic: topic.GetName(), Health: health(troubled[i].GetHealth())})
+		}
+	}
+	for _, d := range catalog.GetDisks() {
+		counted := diskCensus(census, d.DiskID())
+		if d.GetReplacedMs() == 0 || counted.GetSegments() > 0 {
+			status.Disks = append(status.Disks, clusterapi.Disk{
+				ID: d.DiskID().String(), Address: d.GetAddress(), Zone: d.GetZone(), State: diskState(d, counted),
+				CapacityBytes: d.GetCapacityBytes(), UsedBytes: d.GetUsedBytes(), HeldBytes: counted.GetBytes(),
+			})
+		}
+	}
+	slices.SortStableFunc(status.Disks, func(a, b clusterapi.Disk) int { return cmp.Compare(a.Address, b.Address) })
+	return status, nil
+}
+
+// diskCensus returns nil for a disk that the census did not know.
+func diskCensus(census *metapb.Census, id ids.Disk) *metapb.DiskCensus {
+	if i := slices.IndexFunc(census.GetDisks(), func(d *metapb.DiskCensus) bool { return ids.Disk(d.GetId()) == id }); i >= 0 {
+		return census.GetDisks()[i]
+	}
+	return nil
+}
+
+func diskState(d *metapb.Disk, counted *metapb.DiskCensus) string {
+	switch {
+	case d.GetReplacedMs() != 0:
+		return "replaced"
+	case d.GetRetired() && counted.GetDrained():
+		return "drained"
+	case d.GetDraining():
+		return "draining"
+	case !d.Live():
+		return "away"
+	case d.GetFull():
+		return "full"
+	}
+	return "up"
+}

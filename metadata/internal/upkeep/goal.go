@@ -1,0 +1,89 @@
+package upkeep
+
+import (
+	"virga/internal/ids"
+	"virga/internal/metapb"
+	"virga/internal/property"
+)
+
+// policy is what a topic asks of its segments.
+type policy struct {
+	property.Storage
+	copies int
+}
+
+// policy returns nil for a topic that is beyond recovery.
+func (c *census) policy(v *view, id ids.Topic) *policy {
+	p, read := c.policies[id]
+	if !read {
+		if topic := v.StoredTopic(id); topic != nil {
+			p = &policy{Storage: v.defaults.Topic(topic.GetOverrides()).Storage, copies: max(1, c.fleet.Copies(topic.GetReplicationFactor()))}
+		}
+		c.policies[id] = p
+	}
+	return p
+}
+
+// goal returns how many copies of a segment belong on disks, and whether it must be
+// written again because its topics want it elsewhere, or no longer want the same.
+//
+// Local retention is a ceiling. Once it is up for any of a segment's extents, the
+// whole segment is left to the bucket.
+func (c *census) goal(v *view, contents *metapb.Contents, row *metapb.Segment) (copies int, rewrite bool) {
+	inBucket, expired := row.GetPlaces().InBucket(), false
+	for _, ranges := range contents.GetTopics() {
+		p := c.policy(v, metapb.TopicID(ranges.GetTopic()))
+		if p == nil {
+			continue
+		}
+		rewrite = rewrite || inBucket == (p.Mode == property.Local) || !inBucket && copies != 0 && copies != p.copies
+		copies = max(copies, p.copies)
+		expired = expired || inBucket && (p.Mode == property.Cloud || p.Mode == property.Tiered && c.expired(v, p, ranges, row))
+	}
+	if expired {
+		return 0, rewrite
+	}
+	return copies, rewrite
+}
+
+func (c *census) expired(v *view, p *policy, ranges *metapb.TopicRanges, row *metapb.Segment) bool {
+	// A timestamp in the future does not hold a segment on the disks.
+	if !p.KeepsLocally(v.now.UnixMilli() - min(row.GetNewestMs(), row.GetCommittedMs())) {
+		return true
+	}
+	if p.LocalRetentionBytes < 0 {
+		return false
+	}
+	for i, index := range ranges.GetIndexes() {
+		partition, base := ids.Partition{Topic: metapb.TopicID(ranges.GetTopic()), Index: index}, ids.Offset(ranges.GetBases()[i])
+		if from, known := c.fitting[partition]; known && base >= from {
+			continue
+		}
+		if c.exceeds(v, partition, base, p.LocalRetentionBytes) {
+			return true
+		}
+		c.fitting[partition] = base
+	}
+	return false
+}
+
+// exceeds reports whether a partition holds more than limit from an offset on. Past
+// maxQueueScan extents it takes the rest to be like those.
+func (c *census) exceeds(v *view, p ids.Partition, from ids.Offset, limit int64) bool {
+	bounds := v.Bounds(p)
+	if bounds.GetBytes() <= limit {
+		return false
+	}
+	from = max(from, ids.Offset(bounds.GetStart()))
+	bytes, scanned := int64(0), 0
+	for e := range v.Extents(p, from) {
+		c.rows++
+		if bytes += e.Bytes(); bytes > limit {
+			return true
+		}
+		if scanned++; scanned == maxQueueScan {
+			return float64(bytes)*float64(ids.Offset(bounds.GetEnd())-from)/float64(e.End()-from) > float64(limit)
+		}
+	}
+	return false
+}

@@ -1,0 +1,127 @@
+package housekeeping
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"virga/internal/bucket"
+	"virga/internal/fault"
+	"virga/internal/ids"
+	"virga/internal/metapb"
+	"virga/objectlog/internal/segment"
+	"virga/objectlog/storage"
+)
+
+// copy carries out orders on which disks hold segments. Each takes these steps:
+//
+//  1. The segment is read, verified and put on its new disks. A crash leaves copies
+//     that no row lists, for the sweep.
+//  2. If any copy is to go, and the bucket has none, those that stay are checked.
+//  3. The row is changed, unless it has changed since the order was made. The state
+//     machine then queues the old copies for deletion.
+func (j *job) copy(ctx context.Context, job *metapb.CopyJob) (failure error) {
+	for _, order := range job.GetOrders() {
+		if err := j.step(ctx); err != nil {
+			return err
+		}
+		// A segment that was merged or moved meanwhile is no failure.
+		if err := j.follow(ctx, order); !errors.Is(err, fault.Conflict) && !errors.Is(err, bucket.ErrNotFound) {
+			failure = cmp.Or(failure, err)
+		}
+	}
+	return failure
+}
+
+func (j *job) follow(ctx context.Context, order *metapb.CopyOrder) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	id := metapb.SegmentID(order.GetSegment())
+	rows, err := j.Metadata.Segments(ctx, id)
+	if err != nil {
+		return err
+	}
+	row := rows[0]
+	if row.GetIndex() == 0 || row.GetFreed() != 0 || row.GetPlaces().GetRevision() != order.GetRevision() {
+		return nil
+	}
+	if err := j.replicate(ctx, id, row, order.GetAdd()); err != nil {
+		return err
+	}
+	staying := slices.DeleteFunc(slices.Clone(row.GetPlaces().GetDisks()), func(disk uint64) bool { return slices.Contains(order.GetDrop(), disk) })
+	checking := len(order.GetAdd())+len(order.GetDrop()) == 0
+	var bad []uint64
+	if checking || len(order.GetDrop()) > 0 && !row.GetPlaces().InBucket() {
+		if bad, err = j.check(ctx, id, staying); err != nil || checking && len(bad) == 0 {
+			return err
+		}
+	}
+
+	places := row.GetPlaces().Edit()
+	for _, disk := range slices.Concat(order.GetAdd(), bad) {
+		places.Drop(ids.Disk(disk))
+	}
+	places.Disks, places.Damaged = append(places.Disks, order.GetAdd()...), append(places.Damaged, bad...)
+	if len(bad) == 0 {
+		for _, disk := range order.GetDrop() {
+			places.Drop(ids.Disk(disk))
+		}
+	}
+	if err := j.session.SetPlaces(ctx, id, places); err != nil {
+		return err
+	}
+	for _, disk := range bad {
+		j.metrics.badCopies.Inc()
+		j.Logger.Error("a copy of a segment is damaged or missing, and will be made again", "segment", id.String(), "disk", ids.Disk(disk).String())
+	}
+	return nil
+}
+
+// replicate puts a segment on more disks.
+func (j *job) replicate(ctx context.Context, id ids.Segment, row *metapb.Segment, targets []uint64) error {
+	if len(targets) == 0 {
+		return nil
+	}
+	data, err := j.Storage.Read(ctx, id, row.GetPlaces(), 0, row.GetBytes())
+	if err != nil {
+		return err
+	}
+	j.metrics.readBytes.Add(float64(len(data)))
+	if whole, err := segment.Decode(data); err != nil {
+		return err
+	} else if whole.ID != id {
+		return fault.Damaged.Errorf("segment %s is stored in the place of %s", whole.ID, id)
+	}
+	for _, target := range targets {
+		disk, err := j.store.disk(ctx, ids.Disk(target))
+		if err == nil {
+			err = disk.Put(ctx, id, data)
+		}
+		if err != nil {
+			return err
+		}
+		j.metrics.copiedBytes.Add(float64(len(data)))
+	}
+	return nil
+}
+
+// check returns the disks that say that they have no sound copy.
+func (j *job) check(ctx context.Context, id ids.Segment, disks []uint64) (bad []uint64, err error) {
+	catalog, err := j.Storage.Disks(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, holder := range disks {
+		d := catalog.Find(ids.Disk(holder))
+		if !d.Live() {
+			return nil, fault.Conflict.Errorf("disk %s has gone away", ids.Disk(holder))
+		}
+		if err := j.Storage.On(d).Verify(ctx, id); errors.Is(err, fault.Damaged) || errors.Is(err, storage.ErrNoCopy) {
+			bad = append(bad, holder)
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return bad, nil
+}
