@@ -66,11 +66,9 @@ func writeSteadily(t *testing.T, seconds int, retention string) (f footprint) {
 			func(c *node.Config) { c.Store = countedStore{c.Store, &rows} })
 		r.create("t", 8, retention)
 		store, _ := r.Disk()
-		for second := range seconds {
+		for range seconds {
 			r.writeAll("t", 8, 500)
-			if time.Sleep(time.Second); second%7 != 0 {
-				continue
-			}
+			time.Sleep(time.Second)
 			var metadata, archive int64
 			err := store.View(func(view kv.Reader) error {
 				return kv.ScanAll(view, func(key, value []byte) bool { metadata += int64(len(key) + len(value)); return true })
