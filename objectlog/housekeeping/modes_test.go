@@ -217,24 +217,26 @@ func TestDisksGoOnWhileTheBucketIsDown(t *testing.T) {
 				r.create("table", 1, "storage.mode=local", "cleanup.policy=compact", "min.cleanable.dirty.ratio=0")
 				cloud := r.send(at{"cloud", 0}, 100)
 				r.inject(func(buckettest.Call) buckettest.Fault { return trouble })
+				early := r.send(at{"tiered", 0}, 100)
+				time.Sleep(15 * time.Second) // for the outage to be noticed
 
 				tiered, trimmed, kept := r.send(at{"tiered", 0}, 100), r.send(events, 200_000), r.send(events, 100)
 				r.write(table, "a=1", "b=2", "a=3")
 				r.trim(events, 1)
 				r.until("compaction", func() bool { return len(r.read(table)) == 2 })
 				if time.Sleep(time.Minute); !trimmed.on(r.Node) {
-					r.Fatal("a disk with room lost what the archive still refers to")
+					r.Fatal("a disk with room deleted without waiting for the archive")
 				}
 				r.Volume().SetCapacity(250_000)
 				r.awaitPlaces(trimmed, false, false)
 				r.Volume().SetCapacity(1 << 30)
 				r.awaitPlaces(tiered, false, true)
 				r.expectParcels(kept)
-				r.expectParcels(tiered)
+				r.expectParcels(early, tiered)
 
 				r.inject(nil)
 				r.until("the upload", func() bool { s := r.storage("tiered"); return s.DiskBytes == 0 && s.BucketBytes > 0 })
-				r.expectParcels(tiered)
+				r.expectParcels(early, tiered)
 				r.expectParcels(cloud)
 			})
 		})

@@ -113,8 +113,8 @@ func (s *Survey) Evicted(from uint64) iter.Seq2[*metapb.Freed, bool] {
 	}
 }
 
-// Unarchived reports whether the archive lacks any change.
-func (s *Survey) Unarchived() bool { return s.r.clock().GetChanged() > s.r.cluster().GetArchived() }
+// Changed returns the index of the last command that the archive has to hold.
+func (s *Survey) Changed() uint64 { return s.r.clock().GetChanged() }
 
 // Strays returns those of the objects that this cluster made and has no row for.
 func (s *Survey) Strays(objects []*metapb.Object) (strays []*metapb.Object) {

@@ -8,12 +8,14 @@
 package disk
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"io"
 	"io/fs"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -119,20 +121,38 @@ func (s *Store) Space() (Space, error) {
 }
 
 // Put stores a segment, in place of any copy that the disk has. Once the write
-// has begun it is waited for, whatever ctx does. A full disk gives fault.DiskFull.
+// has begun it is waited for, whatever ctx does. A full disk gives fault.DiskFull,
+// and an id that other bytes have fault.Conflict.
 func (s *Store) Put(ctx context.Context, id ids.Segment, data []byte, m Manner) error {
 	if len(data) == 0 || len(data) > MaxSegmentBytes || id == (ids.Segment{}) {
 		return fault.InvalidRequest.Errorf("a segment needs an id and from 1 to %d bytes, and %s has %d", MaxSegmentBytes, id, len(data))
 	}
 	w := &write{record: record{id: id, length: int64(len(data))}, body: func(w io.Writer) error { return writePages(w, id, data) }}
-	if _, has := s.find(id); !has {
+	if old, has := s.find(id); !has {
 		w.caching = m.Caching // or a durable copy would give way to one that is not
+	} else if s.differs(old, data) {
+		return fault.Conflict.Errorf("disk %s has another segment %s: the metadata may be an old copy", s.ID(), id)
 	}
 	a := s.lasting
 	if m.Fresh {
 		a = s.fresh
 	}
 	return a.submit(ctx, w)
+}
+
+// differs reports whether any sound page of a record is unlike data.
+func (s *Store) differs(r record, data []byte) bool {
+	if r.length != int64(len(data)) {
+		return true
+	}
+	position := int64(0)
+	for want := range slices.Chunk(data, pageBytes) {
+		if got, err := s.Read(r.id, position, int64(len(want))); err == nil && !bytes.Equal(got, want) {
+			return true
+		}
+		position += pageBytes
+	}
+	return false
 }
 
 // install enters written records in the index.

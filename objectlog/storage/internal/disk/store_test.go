@@ -88,6 +88,19 @@ func TestEveryRangeReadsBackFromARealDirectory(t *testing.T) {
 	}
 }
 
+func TestASegmentGivesWayOnlyToItself(t *testing.T) {
+	const size = 2*pageBytes + 1
+	s := open(t, diskfs.NewMemory())
+	put(t, s, 1, size, Manner{})
+	for _, other := range [][]byte{content(1, size-1), append(content(1, size-1), '!')} {
+		if err := s.Put(t.Context(), segment(1), other, Manner{}); !errors.Is(err, fault.Conflict) {
+			t.Errorf("other bytes under the same id gave %v", err)
+		}
+	}
+	expect(t, s.Index, 1, size, nil)
+	put(t, s, 1, size, Manner{})
+}
+
 func TestSegmentsThatArriveTogetherShareASync(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := diskfs.NewMemory()
