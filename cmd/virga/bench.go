@@ -26,7 +26,11 @@ record of the run is read once and in order.
 
 Without --rate the cluster is kept saturated, so latency is mostly time in the queue.
 With it, latency counts from when a record was due. Writing cannot be faster than
---in-flight divided by the time that an acknowledgement takes.`
+--in-flight divided by the time that an acknowledgement takes.
+
+With --metrics, the report ends with the bucket requests of thirty days at the run's
+rate, in dollars, beside the traffic of replicating that over three zones. Storage
+and machines are left out, and so is merging if the run ends before it starts.`
 
 func benchCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -38,7 +42,7 @@ func benchCommand() *cobra.Command {
   virga bench --mode produce --topic cold && virga bench --mode consume --topic cold`,
 		Args: cobra.NoArgs,
 	}
-	config := bench.Config{Size: 256 << 20, RecordSize: 1 << 10, InFlight: 128 << 20}
+	config := bench.Config{Size: 256 << 20, RecordSize: 1 << 10, InFlight: 128 << 20, Prices: bench.ListPrices}
 	flags := cmd.Flags()
 	flags.StringVar((*string)(&config.Mode), "mode", string(bench.Both), "`what` to measure: both, produce, consume or tail")
 	flags.StringVar(&config.Topic, "topic", "", "`name` of a topic to use and keep, made if missing (default a temporary one)")
@@ -55,6 +59,9 @@ func benchCommand() *cobra.Command {
 	acks := flags.String("acks", "all", "acknowledgement `level`: all (or -1), or 1")
 	codec := flags.StringP("compression", "z", "none", "`codec`: none, gzip, snappy, lz4 or zstd")
 	flags.StringArrayVar(&config.Metrics, "metrics", nil, "`URL` of a Virga node's metrics, to report bucket requests, CPU and memory; repeat for each node")
+	flags.Float64Var(&config.Prices.ThousandPUTs, "price-puts", config.Prices.ThousandPUTs, "`dollars` for a thousand PUTs")
+	flags.Float64Var(&config.Prices.ThousandGETs, "price-gets", config.Prices.ThousandGETs, "`dollars` for a thousand GETs")
+	flags.Float64Var(&config.Prices.ZoneGiB, "price-zones", config.Prices.ZoneGiB, "`dollars` for a GiB sent between zones")
 	return clientCommand(cmd, nil, func(ctx context.Context, in *invocation) (err error) {
 		if config.Duration > 0 && !flags.Changed("size") {
 			config.Size = 0

@@ -53,6 +53,23 @@ process_start_time_seconds %d
 	}
 }
 
+func TestMonthly(t *testing.T) {
+	// 1,024 MiB/s is 2,592,000 GiB in thirty days.
+	write := Phase{Name: "produce", MiBPerSecond: 1024, Cost: &Cost{PUTsPerGiB: 100}}
+	read := Phase{Name: "consume", Cost: &Cost{GETsPerGiB: 250}}
+	m := monthly([]Phase{write, read}, ListPrices)
+	if got := fmt.Sprintf("%.0f GiB, $%.2f, $%.2f", m.GiB, m.Requests, m.Replication); got != "2592000 GiB, $1555.20, $138240.00" {
+		t.Errorf("a month is %s", got)
+	}
+	for name, phases := range map[string][]Phase{
+		"only read": {read}, "no metrics": {{Name: "produce"}}, "no bucket": {{Name: "produce", Cost: &Cost{}}},
+	} {
+		if m := monthly(phases, ListPrices); m != nil {
+			t.Errorf("%s: %+v", name, m)
+		}
+	}
+}
+
 func TestReadingCatchesWrongRecords(t *testing.T) {
 	r := &run{Config: Config{RecordSize: 1}}
 	for _, c := range []struct {

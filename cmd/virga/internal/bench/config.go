@@ -24,6 +24,7 @@ const (
 const (
 	maxRecordBytes = 32 << 20
 	maxProducers   = 256
+	maxPrice       = 1_000_000
 )
 
 // Config describes a run. Sizes are bytes of record values.
@@ -48,6 +49,7 @@ type Config struct {
 
 	// Metrics has the URL of each node whose cost counts.
 	Metrics []string
+	Prices  Prices
 }
 
 // Check refuses a run that could not work, in the words of the command's flags.
@@ -67,6 +69,9 @@ func (c *Config) Check() error {
 		return errors.New("--partitions must be at least 1")
 	case c.InFlight < c.RecordSize*int64(c.Producers):
 		return errors.New("--in-flight must hold a record for each of --producers")
+	case !(c.Prices.ThousandPUTs >= 0 && c.Prices.ThousandGETs >= 0 && c.Prices.ZoneGiB >= 0) ||
+		max(c.Prices.ThousandPUTs, c.Prices.ThousandGETs, c.Prices.ZoneGiB) > maxPrice:
+		return fmt.Errorf("--price-puts, --price-gets and --price-zones must be from 0 to %d", maxPrice)
 	}
 	return nil
 }

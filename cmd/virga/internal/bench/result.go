@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"fmt"
 	"strconv"
 
 	"virga/cmd/virga/internal/display"
@@ -8,9 +9,10 @@ import (
 
 // Result is what a run measured.
 type Result struct {
-	Topic      string  `json:"topic"`
-	Partitions int     `json:"partitions"`
-	Phases     []Phase `json:"phases"`
+	Topic      string   `json:"topic"`
+	Partitions int      `json:"partitions"`
+	Phases     []Phase  `json:"phases"`
+	Monthly    *Monthly `json:"monthly_dollars,omitempty"`
 }
 
 // Phase is the writing or the reading of a run.
@@ -62,5 +64,10 @@ func (r Result) Lay(page *display.Page) {
 			page.Table("COST", "PUTS/GiB", "GETS/GiB", "CPU-SECONDS/GiB", "PEAK-MEMORY-MiB")
 		}
 		page.Row(p.Name, figure(p.Cost.PUTsPerGiB), figure(p.Cost.GETsPerGiB), figure(p.Cost.CPUSecondsPerGiB), figure(p.Cost.PeakMemoryMiB))
+	}
+	if m := r.Monthly; m != nil {
+		page.Table("MONTHLY", "DOLLARS", "AT")
+		page.Row("bucket requests", figure(m.Requests), fmt.Sprintf("$%g a thousand PUTs, $%g a thousand GETs", m.Prices.ThousandPUTs, m.Prices.ThousandGETs))
+		page.Row("replicating over three zones", figure(m.Replication), fmt.Sprintf("$%g a GiB between zones", m.Prices.ZoneGiB))
 	}
 }
