@@ -23,7 +23,11 @@ type site struct {
 	parcels []parcel
 }
 
-const parcelBytes = 20_000
+const (
+	parcelBytes = 20_000
+	// So few of a partition are not joined.
+	parcelsPerPartition = 4
+)
 
 // inSite takes the topic's properties as KEY=VALUE.
 func inSite(t *testing.T, parcels int, properties string, test func(*site), options ...nodetest.Option) {
@@ -31,13 +35,13 @@ func inSite(t *testing.T, parcels int, properties string, test func(*site), opti
 	synctest.Test(t, func(t *testing.T) {
 		c := nodetest.StartCluster(t, 1, append([]nodetest.Option{paced}, options...)...)
 		s := &site{rig: &rig{T: t, Node: c.Gateways[0], random: rand.New(rand.NewPCG(1, 1))}, cluster: c, stores: slices.Clone(c.Metadata)}
-		s.create("t", 1, "storage.mode=local")
+		s.create("t", 2, "storage.mode=local")
 		for _, p := range strings.Fields(properties) {
 			key, value, _ := strings.Cut(p, "=")
 			s.alter("t", key, value)
 		}
-		for range parcels {
-			s.parcels = append(s.parcels, s.send(at{"t", 0}, parcelBytes))
+		for i := range parcels {
+			s.parcels = append(s.parcels, s.send(at{"t", int32(i / parcelsPerPartition)}, parcelBytes))
 			time.Sleep(mergeAfter + 2*interval)
 		}
 		test(s)
@@ -91,7 +95,9 @@ func (s *site) awaitCopies(copies int) {
 func (s *site) readBack() {
 	s.Helper()
 	s.Restart()
-	s.expectParcels(s.parcels...)
+	for partition := range slices.Chunk(s.parcels, parcelsPerPartition) {
+		s.expectParcels(partition...)
+	}
 }
 
 func (s *site) replace(n *nodetest.Node) {

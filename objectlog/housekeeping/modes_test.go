@@ -264,3 +264,36 @@ func TestAGatewayThatCannotUploadMergesOnDisks(t *testing.T) {
 		r.expectParcels(tiered...)
 	})
 }
+
+func (r *rig) extents() (n int64) {
+	r.Helper()
+	for next := (&clusterapi.VerifyPlace{}); next != nil; {
+		response := do[*clusterapi.VerifyResponse](r, &clusterapi.VerifyRequest{From: *next})
+		r.ok(response.ErrorCode)
+		n, next = n+response.Extents, response.Next
+	}
+	return n
+}
+
+func TestSmallWritesToDisksLeaveFewExtents(t *testing.T) {
+	alone(t, func(r *rig) {
+		const partitions, merges = 4, 70
+		r.create("t", partitions, "storage.mode=local")
+		sent, peak := 0, int64(0)
+		for range merges {
+			sent += r.writeAll("t", partitions, 2000)
+			time.Sleep(mergeAfter + 2*interval)
+			peak = max(peak, r.extents())
+		}
+		written := r.Metric("virga_housekeeping_written_bytes_total")
+		if peak > 12*partitions || written > 5*float64(sent) {
+			r.Errorf("there were up to %d extents, and merging wrote %.0f bytes for %d", peak, written, sent)
+		}
+		if time.Sleep(merged); r.Metric("virga_housekeeping_written_bytes_total") != written {
+			r.Error("merging goes on without writes")
+		}
+		if n := len(r.read(at{"t", 0})); n != merges {
+			r.Errorf("a partition holds %d records, want %d", n, merges)
+		}
+	})
+}

@@ -85,7 +85,7 @@ func (p *Planner) take(v *view, asker worker, request *metapb.TakeJob, reply *me
 	kinds := []func(*offer) *metapb.Job{p.deleteJob, p.evictJob, p.mergeFreshJob}
 	if !request.GetBrief() {
 		kinds = append([]func(*offer) *metapb.Job{
-			p.repairJob, p.sweepJob, p.sweepDiskJob, p.scrubJob, p.mergeShortJob, p.compactJob, p.rewriteJob, p.moveJob, p.auditJob,
+			p.repairJob, p.sweepJob, p.sweepDiskJob, p.scrubJob, p.mergeShortJob, p.joinCrumbsJob, p.compactJob, p.rewriteJob, p.moveJob, p.auditJob,
 		}, kinds...)
 	}
 	for _, kind := range kinds {
