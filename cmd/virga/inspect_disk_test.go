@@ -4,8 +4,10 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"virga/internal/batchtest"
+	"virga/internal/bucket"
 	"virga/internal/diskfs"
 	"virga/internal/node"
 	"virga/internal/node/nodetest"
@@ -42,4 +44,37 @@ func TestInspectReadsTheDiskOfARunningNode(t *testing.T) {
 		! is not the data directory of a storage node
 		$ inspect
 		! name a segment`, "$DIR", dir))
+}
+
+func TestInspectShowsATieredSegmentAlikeFromEitherPlace(t *testing.T) {
+	dir, url := t.TempDir(), "file://"+t.TempDir()
+	disk, err := diskfs.MakeDirectory(filepath.Join(dir, storage.DirName))
+	if err != nil {
+		t.Fatal(err)
+	}
+	b, err := bucket.Open(t.Context(), url, bucket.Options{Drivers: bucketDrivers()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	n := nodetest.Start(t, func(c *node.Config) { c.StorageDir, c.Bucket = disk, b }, nodetest.InMode(property.Tiered),
+		nodetest.Set("merge.after.ms", "100"), nodetest.Set("housekeeping.interval.ms", "100"), nodetest.Set("balancing.mode", "off"))
+	c := n.Dial()
+	c.Topic("t")
+	c.Produce("t", 0, batchtest.Of("a", "b"))
+	for deadline := time.Now().Add(time.Minute); n.Metric("virga_housekeeping_written_bytes_total") == 0; time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("nothing was merged")
+		}
+	}
+	n.Stop()
+	inspect := func(flag, place string) string {
+		result := targetAt(t, "").Run(t.Context(), "", "inspect", flag, place, "g0-e0-l1-s2", "--batches")
+		if result.Status != 0 {
+			t.Fatal(result.Stderr)
+		}
+		return result.Stdout
+	}
+	if onDisk, inBucket := inspect("--disk", dir), inspect("--bucket", url); onDisk != inBucket || !strings.Contains(onDisk, "merged") {
+		t.Errorf("the disk shows\n%s\nand the bucket\n%s", onDisk, inBucket)
+	}
 }
