@@ -32,9 +32,12 @@ func (c *call) decommission(request *clusterapi.DecommissionRequest) (*clusterap
 	}
 	var disks, others metapb.Disks
 	for _, d := range catalog.GetDisks() {
-		if request.Address != "" && d.GetAddress() == request.Address && d.GetReplacedMs() == 0 {
+		switch replaced := d.GetReplacedMs() != 0; {
+		case replaced && d.DiskID().String() == request.Address:
+			return nil, c.giveUp(d, request.Force)
+		case !replaced && request.Address != "" && d.GetAddress() == request.Address:
 			disks = append(disks, d)
-		} else {
+		default:
 			others = append(others, d)
 		}
 	}
@@ -64,6 +67,14 @@ func (c *call) decommission(request *clusterapi.DecommissionRequest) (*clusterap
 		err = c.metadata().RemoveMember(c.ctx, request.Address)
 	}
 	return left, err
+}
+
+// giveUp drops a disk that was replaced, and so has no address of its own.
+func (c *call) giveUp(d *metapb.Disk, force bool) error {
+	if !force {
+		return fault.InvalidRequest.Errorf("disk %s was replaced and cannot be drained; bring it back, or give it up with --force", d.DiskID())
+	}
+	return c.stepDisks(metapb.Disks{d}, metapb.Decommission_STEP_FORGET)
 }
 
 func (c *call) beginDrain(catalog *metadata.Catalog, disks, others metapb.Disks, force bool) error {

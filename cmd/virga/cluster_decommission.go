@@ -23,7 +23,8 @@ func clusterDecommissionCommand() *cobra.Command {
 		Long: `Remove a node from a Virga cluster. ADDRESS is as "virga cluster status" shows it.
 
 A storage node's copies move to the others first, and the command waits for that.
-If it is interrupted they go on moving; run it again to finish.`,
+If it is interrupted they go on moving; run it again to finish.
+A disk that was replaced is named by its id, and needs --force.`,
 		Example: "  virga cluster decommission metadata-3:9093",
 		Args:    cobra.ExactArgs(1),
 	}

@@ -283,17 +283,28 @@ func TestCopiesSpreadToANewZone(t *testing.T) {
 	})
 }
 
-func TestCompactionGoesOverRecordsThatAreLost(t *testing.T) {
+func TestCompactionGoesOverLostRecordsOnlyOnceTheyAreGivenUp(t *testing.T) {
 	inSite(t, 0, "", func(s *site) {
 		p := at{"t", 0}
 		s.write(p, "a=1", "b=2")
 		time.Sleep(merged)
 		s.alter("", "balancing.node.availability.timeout.sec", "5")
-		s.replace(s.stores[slices.IndexFunc(s.stores, func(n *nodetest.Node) bool { return s.disk(n).HeldBytes > 0 })])
+		holder := s.stores[slices.IndexFunc(s.stores, func(n *nodetest.Node) bool { return s.disk(n).HeldBytes > 0 })]
+		wiped := s.disk(holder).ID
+		s.replace(holder)
 		s.until("the loss to be recorded", func() bool { return s.status().Segments == clusterapi.Health{Lost: 1} })
 		s.Restart()
 		s.write(p, "a=3", "a=4")
 		s.alter("t", "cleanup.policy", "compact")
+		if time.Sleep(time.Minute); s.status().Segments.Lost != 1 {
+			s.Fatal("the records were given up while their disk could still turn up")
+		}
+		if refusal := s.decommission(clusterapi.DecommissionRequest{Address: wiped}); !strings.Contains(refusal, "--force") {
+			s.Fatalf("draining a disk that was replaced gave %q", refusal)
+		}
+		if refusal := s.decommission(clusterapi.DecommissionRequest{Address: wiped, Force: true}); refusal != "" {
+			s.Fatal(refusal)
+		}
 		s.until("the gap to be compacted", func() bool { return s.status().Segments == clusterapi.Health{} })
 		s.expect(p, "3:a=4")
 	})

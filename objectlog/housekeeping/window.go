@@ -42,8 +42,8 @@ func weight(e *metapb.Extent) int64 {
 type window struct {
 	parts   map[ids.Segment][]*part
 	metrics *metrics
-	// overGaps takes a lost extent for an empty one. It could otherwise come back
-	// with its disk, so only compaction, which cannot go round it, does that.
+	// overGaps takes an extent that is lost for good for an empty one. Only compaction,
+	// which cannot go round it, does that.
 	overGaps bool
 }
 
@@ -116,7 +116,7 @@ func (w *window) batches(e *metapb.Extent, start ids.Offset) (all []batch.Batch,
 	for next, span := range e.SpansFrom(start) {
 		end := next + ids.Offset(span.GetOffsets())
 		data, err := w.span(e, span)
-		if w.overGaps && errors.Is(err, storage.ErrLost) {
+		if w.overGaps && errors.Is(err, storage.ErrGivenUp) {
 			gap, err := placeholder(e.End()-1, ids.LeaderEpoch(e.GetLeaderEpoch()))
 			return []batch.Batch{gap}, err
 		}

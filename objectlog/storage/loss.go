@@ -2,6 +2,7 @@ package storage
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 
 	"virga/internal/ids"
 	"virga/internal/metapb"
+	"virga/metadata"
 )
 
 // recordTimeout bounds a read's wait to record what it found. The next tries again.
@@ -63,4 +65,19 @@ func (r *read) record(ctx context.Context, places *metapb.Places, served bool) (
 		logger.Error("every copy of a segment is lost; consumers will skip its records")
 	}
 	return next, nil
+}
+
+// loss returns the error for a segment that is recorded as lost. Time alone never
+// makes that final: each holder has said so itself, or has been decommissioned.
+func (r *read) loss(ctx context.Context, places *metapb.Places) error {
+	catalog, err := r.client.options.Metadata.Catalog(ctx, metadata.Selection{})
+	if err != nil {
+		return err
+	}
+	for _, id := range places.Holders() {
+		if d := metapb.Disks(catalog.GetDisks()).Find(ids.Disk(id)); d != nil {
+			return fmt.Errorf("segment %s: %w; bring disk %s back, or give it up with virga cluster decommission --force", r.id, ErrLost, d.DiskID())
+		}
+	}
+	return fmt.Errorf("segment %s: %w", r.id, ErrGivenUp)
 }

@@ -29,6 +29,9 @@ const (
 // ErrLost means that a segment is recorded as lost. Its records are a gap.
 var ErrLost = errors.New("every copy of the segment is lost")
 
+// ErrGivenUp is ErrLost with no disk left that could bring the segment back.
+var ErrGivenUp = fmt.Errorf("%w for good", ErrLost)
+
 // Read returns bytes of a segment from the nearest place that has them sound.
 // The hint is where an extent says that it is. A segment that has been freed
 // gives bucket.ErrNotFound, and one with only damaged copies fault.Damaged.
@@ -61,7 +64,7 @@ func (c *Client) Read(ctx context.Context, id ids.Segment, hint *metapb.Places, 
 		data, err = r.from(ctx, places)
 		places, recordErr := r.record(ctx, places, err == nil)
 		if err != nil && places.GetLost() && len(r.damaged) == 0 {
-			return nil, fmt.Errorf("segment %s: %w", id, ErrLost)
+			return nil, r.loss(ctx, places)
 		}
 		if err == nil || !errors.Is(recordErr, fault.Conflict) {
 			break

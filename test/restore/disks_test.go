@@ -105,9 +105,10 @@ func TestADiskThatMissedARestoreBringsItsRecordsBack(t *testing.T) {
 		s.write(n.Dial(), "t", "fresh")
 		n.Stop()
 
-		n = s.start("b", restore, own.use, tight(diskfs.NewMemory()))
+		// Compaction would put empty batches in their place.
+		n = s.start("b", restore, own.use, tight(diskfs.NewMemory()), nodetest.Set("log.cleanup.policy", "compact"))
 		time.Sleep(everyChore)
-		s.logged("consumers will skip its records")
+		s.logged("consumers will skip its records", "decommission --force")
 		n.Stop()
 
 		n = s.start("b", own.use, tight(volume))

@@ -24,6 +24,8 @@ func (a *applier) setPlaces(c *metapb.SetPlaces) error {
 		return fault.Conflict.Errorf("the places of segment %s changed meanwhile", id)
 	case old.InBucket() != places.InBucket():
 		return fault.InvalidRequest.Errorf("segment %s cannot enter or leave the bucket", id)
+	case places.GetLost() && !old.GetLost() && slices.ContainsFunc(places.Holders(), a.inService):
+		return fault.Conflict.Errorf("segment %s is not lost: one of its disks is in the cluster", id)
 	}
 	added := without(places.Holders(), old.Holders())
 	if len(without(added, old.GetShed())) < len(added) {
@@ -99,6 +101,12 @@ func (a *applier) settleCopy(l *ledger, id ids.Segment, disk uint64) {
 }
 
 func (r *rows) disk(id uint64) *metapb.Disk { return get[metapb.Disk](r, diskKey(ids.Disk(id))) }
+
+// inService is asked because a reader's list of disks may lag.
+func (r *rows) inService(id uint64) bool {
+	d := r.disk(id)
+	return d != nil && d.GetReplacedMs() == 0
+}
 
 // admitHolders keeps housekeeping from filling a disk that is being emptied.
 func (r *rows) admitHolders(id ids.Segment, disks []uint64) error {

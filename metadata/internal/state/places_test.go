@@ -153,6 +153,7 @@ func TestASegmentIsDeletedFromEachKindOfPlace(t *testing.T) {
 func TestALostSegmentIsKeptAndFoundAgain(t *testing.T) {
 	h := newStable(t)
 	id, _ := h.commitOn(1, 2)
+	h.want(h.setPlaces(id, &metapb.Places{Lost: true, Disks: []uint64{2}}), fault.Conflict)
 	h.want(h.setPlaces(id, &metapb.Places{Lost: true}), nil)
 	h.wantShelved(id, Lost)
 	h.find(id, 2)

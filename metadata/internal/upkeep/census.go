@@ -136,14 +136,15 @@ func (c *census) visit(v *view, contents *metapb.Contents, at auditPlace) {
 	s := placed{id: metapb.SegmentID(contents.GetSegment())}
 	s.Segment = v.Segment(s.id)
 	places := s.GetPlaces()
-	if places.GetLost() {
-		c.tally(contents, func(h *metapb.Health) { h.Lost++ })
-		return
-	}
+	// A lost segment counts too, so that only an operator gives up on its disks.
 	for _, id := range places.Holders() {
 		if l := c.loads[id]; l != nil {
 			l.segments, l.bytes = l.segments+1, l.bytes+s.GetBytes()
 		}
+	}
+	if places.GetLost() {
+		c.tally(contents, func(h *metapb.Health) { h.Lost++ })
+		return
 	}
 	copies, misplaced := c.goal(v, contents, s.Segment)
 	if copies == 0 && !places.InBucket() {
