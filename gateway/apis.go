@@ -48,7 +48,7 @@ var apis = map[int16]*api{}
 
 // ApiVersions answers from the table, so the table cannot be a plain initializer.
 func init() {
-	for _, a := range slices.Concat(logAPIs(), groupAPIs(), transactionAPIs(), adminAPIs(), loginAPIs(), ownAPIs(), recoveryAPIs()) {
+	for _, a := range slices.Concat(logAPIs(), groupAPIs(), transactionAPIs(), adminAPIs(), loginAPIs(), accessAPIs(), ownAPIs(), recoveryAPIs()) {
 		apis[a.key.Int16()] = &a
 	}
 }

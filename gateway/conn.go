@@ -37,6 +37,7 @@ type conn struct {
 	// lastActive is when the last request came or was answered, counted from opened.
 	lastActive atomic.Int64
 	unanswered atomic.Int32
+	debts      debts
 
 	arrival *arrival
 	sasl    saslState
@@ -124,6 +125,7 @@ func (c *conn) readRequests() error {
 			call.finished = changed
 		}
 		c.pipeline.push(call)
+		c.throttle()
 		if isSASL(call.api.key) {
 			<-changed // its outcome decides whether the next request is served
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"virga/internal/access"
 	"virga/internal/ids"
 	"virga/internal/metapb"
 	"virga/metadata"
@@ -60,7 +61,7 @@ func fetch(c *call, request *kmsg.FetchRequest) kmsg.Response {
 	for i := range request.Topics {
 		response.Topics[i] = f.route(i, err)
 	}
-	f.read()
+	response.ThrottleMillis = f.read()
 	return response
 }
 
@@ -125,9 +126,10 @@ func (f *fetcher) nearerReplicas(topic *metapb.Topic) func(partition int32) int3
 	}
 }
 
-func (f *fetcher) read() {
+// read fills in the rows, and returns the reply's throttle time.
+func (f *fetcher) read() (throttleMillis int32) {
 	if len(f.wants) == 0 {
-		return
+		return 0
 	}
 	wait := time.Duration(f.request.MaxWaitMillis) * time.Millisecond
 	if f.urgent {
@@ -138,19 +140,29 @@ func (f *fetcher) read() {
 	if !f.rights.Unrestricted && wait > rightsInterval {
 		go f.watchRights(until, cancel, f.catalog.GetTopics())
 	}
+	maxBytes := max(int(f.request.MaxBytes), 0)
+	limit, limited := f.limit(access.Fetch)
+	if limited {
+		maxBytes = f.awaitQuota(until, limit)
+	}
 	var got []objectlog.Got
 	got, f.replyGrant = f.conn.gateway.options.Log.Fetch(f.conn.ctx, objectlog.Fetch{
-		Wants: f.wants, MinBytes: int(f.request.MinBytes), MaxBytes: max(int(f.request.MaxBytes), 0), Until: until,
+		Wants: f.wants, MinBytes: int(f.request.MinBytes), MaxBytes: maxBytes, Until: until,
 		Committed: f.request.IsolationLevel == readCommitted,
 	})
-	revoked := f.revoked()
+	revoked, served := f.revoked(), 0
 	for i, row := range f.rows {
 		if err := revoked[row.topic]; err != nil {
 			f.refuse(row.reply, err)
 		} else {
 			f.answer(row, got[i])
 		}
+		served += len(row.reply.RecordBatches)
 	}
+	if !limited {
+		return 0
+	}
+	return f.chargeFetch(limit, served)
 }
 
 func (f *fetcher) answer(row fetchRow, got objectlog.Got) {

@@ -14,8 +14,10 @@ import (
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/protobuf/proto"
 
 	"virga/gateway/internal/audit"
+	"virga/gateway/internal/quota"
 	"virga/internal/budget"
 	"virga/internal/ids"
 	"virga/internal/metapb"
@@ -64,6 +66,8 @@ type Gateway struct {
 	stopAccepting, stopServing context.CancelFunc
 	running                    sync.WaitGroup
 	load                       atomic.Pointer[metapb.Load]
+	meter                      *quota.Meter
+	demands                    atomic.Pointer[quota.Demands]
 
 	mu    sync.Mutex
 	conns map[*conn]struct{}
@@ -72,7 +76,7 @@ type Gateway struct {
 // Start serves the listeners, which it will close.
 func Start(o Options) *Gateway {
 	g := &Gateway{
-		options: o, metrics: newMetrics(o.Registerer), racks: newRacks(),
+		options: o, metrics: newMetrics(o.Registerer), racks: newRacks(), meter: quota.NewMeter(),
 		audit:    audit.New(cmp.Or(o.Security.Audit, o.Logger), o.Registerer),
 		entrance: newEntrance(o), conns: map[*conn]struct{}{},
 	}
@@ -83,6 +87,7 @@ func Start(o Options) *Gateway {
 		g.running.Go(func() { g.accept(&l) })
 	}
 	g.running.Go(g.balance)
+	g.running.Go(g.settleQuotas)
 	if g.secured() {
 		g.running.Go(func() { g.sweep(g.closeRevoked) })
 	}
@@ -93,7 +98,15 @@ func Start(o Options) *Gateway {
 }
 
 // Load returns what the gateway carries, or nil before it has been measured.
-func (g *Gateway) Load() *metapb.Load { return g.load.Load() }
+func (g *Gateway) Load() *metapb.Load {
+	load, demands := g.load.Load(), g.demands.Load()
+	if demands == nil || len(*demands) == 0 {
+		return load
+	}
+	withDemands := &metapb.Load{Demands: *demands}
+	proto.Merge(withDemands, load)
+	return withDemands
+}
 
 // Drain stops reading requests, answers those that it has, and closes every
 // connection. When ctx ends it closes them unanswered.

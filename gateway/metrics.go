@@ -10,6 +10,7 @@ import (
 )
 
 type metrics struct {
+	throttled         *prometheus.CounterVec
 	connections       prometheus.Gauge
 	badRequests, shed prometheus.Counter
 	idle              prometheus.Counter
@@ -19,7 +20,10 @@ type metrics struct {
 
 func newMetrics(r prometheus.Registerer) *metrics {
 	factory := promauto.With(r)
-	return &metrics{
+	m := &metrics{
+		throttled: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: "virga_kafka_throttled_replies_total", Help: "Replies that told a client to wait for its quota.",
+		}, []string{"direction"}),
 		connections: factory.NewGauge(prometheus.GaugeOpts{Name: "virga_kafka_connections", Help: "Open client connections."}),
 		badRequests: factory.NewCounter(prometheus.CounterOpts{
 			Name: "virga_kafka_bad_requests_total", Help: "Connections closed for a request that could not be read.",
@@ -38,6 +42,9 @@ func newMetrics(r prometheus.Registerer) *metrics {
 			Buckets: prometheus.ExponentialBuckets(0.0005, 2, 16),
 		}, []string{"api"}),
 	}
+	m.throttled.WithLabelValues("produce")
+	m.throttled.WithLabelValues("fetch")
+	return m
 }
 
 func watchStrangers(r prometheus.Registerer, d *door.Door) {

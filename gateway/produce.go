@@ -54,6 +54,7 @@ func startProduce(c *call) func() kmsg.Response {
 	ctx, cancel := context.WithDeadline(c.conn.ctx, p.deadline)
 	defer cancel()
 
+	c.chargeProduce()
 	catalog, err := p.lookUp(ctx)
 	if err != nil {
 		c.conn.stream.Break()
@@ -207,6 +208,7 @@ func (p *produce) reply() kmsg.Response {
 	if p.request.Acks == 0 {
 		return nil
 	}
+	p.response.ThrottleMillis = p.conn.produceThrottle()
 	return p.response
 }
 

@@ -36,8 +36,8 @@ func (a ACL) Row() *metapb.Acl {
 	}
 }
 
-// compare puts side by side the ACLs that one decision has to read.
-func (a ACL) compare(b ACL) int {
+// Compare puts side by side the ACLs that one decision has to read.
+func (a ACL) Compare(b ACL) int {
 	if order := cmp.Compare(a.Principal, b.Principal); order != 0 {
 		return order
 	}

@@ -30,6 +30,14 @@ type Name struct {
 	Text string
 }
 
+// String spells the name as Kafka's tools do.
+func (n Name) String() string {
+	if n.Kind == Default {
+		return "<default>"
+	}
+	return n.Text
+}
+
 // QuotaKey identifies a quota.
 type QuotaKey struct {
 	User, ClientID Name

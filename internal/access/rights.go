@@ -94,8 +94,10 @@ func (r Rights) AllowsSome(op kmsg.ACLOperation, kind kmsg.ACLResourceType) (fou
 			}
 			// A byte that no ACL can hold makes a name that only this one's pattern singles out.
 			name := a.Name
-			if a.Pattern == kmsg.ACLResourcePatternTypePrefixed || name == Wildcard {
+			if a.Pattern == kmsg.ACLResourcePatternTypePrefixed {
 				name += notText
+			} else if name == Wildcard {
+				name = notText
 			}
 			found = a.Permission == kmsg.ACLPermissionTypeAllow && r.Allows(op, Resource{kind, name})
 			return true

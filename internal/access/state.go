@@ -36,7 +36,7 @@ type shard struct {
 func Empty() *State {
 	const degree = 16
 	s := &State{
-		acls: btree.NewG(degree, func(a, b ACL) bool { return a.compare(b) < 0 }),
+		acls: btree.NewG(degree, func(a, b ACL) bool { return a.Compare(b) < 0 }),
 		users: btree.NewG(degree, func(a, b *metapb.Credential) bool {
 			return cmp.Or(cmp.Compare(a.GetUser(), b.GetUser()), cmp.Compare(a.GetMechanism(), b.GetMechanism())) < 0
 		}),

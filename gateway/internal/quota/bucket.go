@@ -1,0 +1,113 @@
+package quota
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"virga/internal/access"
+)
+
+const (
+	// burst is how much of its share a tenant may save up.
+	burst = 2 * time.Second
+	// memory is how long a demand is remembered. It outlasts the way of a report to
+	// the other gateways, so that pausing for that long gains a tenant nothing.
+	memory = 4 * time.Second
+	// MaxDelay bounds one wait, and so how long a connection goes unread.
+	MaxDelay = time.Minute
+	// recheck is how soon a wait notices that its share or its quota has changed.
+	recheck = time.Second
+)
+
+// bucket counts from its making, so that each debt is paid in its turn.
+type bucket struct {
+	source access.QuotaKey
+	quota  int64
+	// share is the bytes per second at which paid grows.
+	share         float64
+	charged, paid float64
+	paidAt        time.Time
+	// usedAt and owedAt are when it was last charged, and last in debt.
+	usedAt, owedAt time.Time
+
+	// rate is a moving average of the bytes per second, up to the count measured.
+	rate, measured float64
+	measuredAt     time.Time
+}
+
+func newBucket(quota int64, share float64, now time.Time) *bucket {
+	return &bucket{quota: quota, share: share, paid: share * burst.Seconds(), paidAt: now, measuredAt: now}
+}
+
+func (b *bucket) advance(now time.Time) {
+	if b.paid < b.charged {
+		b.owedAt = now
+	}
+	// now may have been read just before a rival took the lock.
+	if elapsed := now.Sub(b.paidAt); elapsed > 0 {
+		b.paid, b.paidAt = min(b.paid+b.share*elapsed.Seconds(), b.charged+b.share*burst.Seconds()), now
+	}
+}
+
+func (b *bucket) charge(bytes int, now time.Time) {
+	b.charged, b.usedAt = b.charged+float64(bytes), now
+}
+
+func (b *bucket) measure(now time.Time) {
+	if elapsed := now.Sub(b.measuredAt).Seconds(); elapsed > 0 {
+		weight := 1 - math.Exp(-2*elapsed/memory.Seconds())
+		b.rate += weight * ((b.charged-b.measured)/elapsed - b.rate)
+		b.measured, b.measuredAt = b.charged, now
+	}
+}
+
+func (b *bucket) demand(now time.Time) int64 {
+	if now.Sub(b.owedAt) < memory {
+		return unmet
+	}
+	return int64(b.rate)
+}
+
+// pressure is the part of its quota that the tenant would take here.
+func (b *bucket) pressure(now time.Time) float64 {
+	if b.demand(now) == unmet {
+		return math.Inf(1)
+	}
+	return b.rate / float64(b.quota)
+}
+
+// Debt is what a tenant owed just after one charge. The zero value is none.
+type Debt struct {
+	meter  *Meter
+	bucket *bucket
+	mark   float64
+}
+
+// Delay returns how long the debt will take to pay, at the present share.
+func (d Debt) Delay() time.Duration {
+	if d.meter == nil {
+		return 0
+	}
+	d.meter.mu.Lock()
+	defer d.meter.mu.Unlock()
+	d.bucket.advance(time.Now())
+	seconds := min(max(d.mark-d.bucket.paid, 0)/d.bucket.share, MaxDelay.Seconds())
+	return time.Duration(seconds * float64(time.Second)).Round(time.Millisecond)
+}
+
+// Wait reports whether the debt was paid before ctx ended or [MaxDelay] passed.
+func (d Debt) Wait(ctx context.Context) bool {
+	for waited := time.Duration(0); ; {
+		delay := min(d.Delay(), recheck)
+		if delay == 0 || waited >= MaxDelay {
+			return delay == 0
+		}
+		select {
+		case <-time.After(delay):
+			waited += delay
+		case <-ctx.Done():
+			return false
+		}
+	}
+}

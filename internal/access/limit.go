@@ -1,0 +1,50 @@
+package access
+
+// Limit is the quota that applies to a client.
+type Limit struct {
+	// Source is the quota as it was set. Tenant is those who share it with this
+	// client: Source, with the client's own names in place of defaults.
+	Source, Tenant QuotaKey
+	BytesPerSecond int64
+}
+
+// precedence is Kafka's order of the kinds of user and client id, strongest first.
+var precedence = [...][2]NameKind{
+	{Exact, Exact}, {Exact, Default}, {Exact, Unnamed},
+	{Default, Exact}, {Default, Default}, {Default, Unnamed},
+	{Unnamed, Exact}, {Unnamed, Default},
+}
+
+// Limit returns the most specific quota for a client, if it has one.
+func (s *State) Limit(user, clientID string, direction Direction) (Limit, bool) {
+	if len(s.quotas) == 0 {
+		return Limit{}, false
+	}
+	for _, kinds := range precedence {
+		limit := Limit{Source: QuotaKey{Direction: direction}, Tenant: QuotaKey{Direction: direction}}
+		limit.Source.User, limit.Tenant.User = kinds[0].pick(user)
+		limit.Source.ClientID, limit.Tenant.ClientID = kinds[1].pick(clientID)
+		if rate, ok := s.quotas[limit.Source]; ok {
+			limit.BytesPerSecond = rate
+			return limit, true
+		}
+	}
+	return Limit{}, false
+}
+
+func (k NameKind) pick(text string) (source, tenant Name) {
+	switch own := (Name{Kind: Exact, Text: text}); k {
+	case Exact:
+		return own, own
+	case Default:
+		return Name{Kind: Default}, own
+	default:
+		return Name{}, Name{}
+	}
+}
+
+// Quota returns the bytes per second of a quota, if it is set.
+func (s *State) Quota(key QuotaKey) (int64, bool) {
+	rate, ok := s.quotas[key]
+	return rate, ok
+}
