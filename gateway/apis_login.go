@@ -22,8 +22,8 @@ const usersFrame = 512 << 10
 
 func refuseDescribeUsers(request *kmsg.DescribeUserSCRAMCredentialsRequest, err error) kmsg.Response {
 	response := &kmsg.DescribeUserSCRAMCredentialsResponse{Version: request.Version, ErrorCode: code(err), ErrorMessage: message(err)}
-	for _, u := range request.Users {
-		response.Results = append(response.Results, kmsg.DescribeUserSCRAMCredentialsResponseResult{User: u.Name, ErrorCode: code(err), ErrorMessage: message(err)})
+	for range request.Users {
+		response.Results = append(response.Results, kmsg.DescribeUserSCRAMCredentialsResponseResult{ErrorCode: code(err), ErrorMessage: message(err)})
 	}
 	return response
 }

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -89,6 +90,10 @@ func (c *call) planDeletions(entries []kmsg.DeleteTopicsRequestTopic, catalog *m
 		ref := deletedRef(t)
 		d := deletion{name: t.Topic, id: t.TopicID, byID: ref.byID}
 		topic, missing := c.allowedTopic(ref, catalog)
+		if !ref.byID && !errors.Is(missing, kerr.TopicAuthorizationFailed) && !c.may(c.api.rule.orCluster, access.Cluster) {
+			// The answer would tell whether the name exists.
+			missing = cmp.Or(c.check(opDescribe, access.Topic(ref.name)), missing)
+		}
 		switch {
 		case ref.byID == (ref.id == ids.Topic{}):
 			d.err = fault.InvalidRequest.New("give either a topic's name or its id")
