@@ -1,0 +1,153 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/cmd/virga/internal/display"
+	"virga/internal/access"
+)
+
+func aclCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "acl", Short: "Say who may do what"}
+	cmd.AddCommand(aclCreateCommand(), aclListCommand(), aclDeleteCommand())
+	return cmd
+}
+
+// aclFlags describe a set of ACLs: every combination of their values.
+type aclFlags struct {
+	allow, deny, hosts, operations []string
+	topics, groups, transactions   []string
+	cluster                        bool
+	pattern                        string
+}
+
+// add declares the flags. Principals and names may hold commas, so those only repeat.
+func (f *aclFlags) add(cmd *cobra.Command, patterns string) {
+	flags := cmd.Flags()
+	flags.StringArrayVar(&f.allow, "allow", nil, "a `user` who is allowed, or * for all; repeatable")
+	flags.StringArrayVar(&f.deny, "deny", nil, "a `user` who is denied, whatever else allows; repeatable")
+	flags.StringSliceVar(&f.operations, "operation", nil,
+		"`operations` among read, write, create, delete, alter, describe, describe-configs, alter-configs, idempotent-write, cluster-action and all")
+	flags.StringArrayVar(&f.topics, "topic", nil, "a topic's `name`, or * for all; repeatable")
+	flags.StringArrayVar(&f.groups, "group", nil, "a group's `name`, or * for all; repeatable")
+	flags.StringArrayVar(&f.transactions, "transactional-id", nil, "a transactional `id`, or * for all; repeatable")
+	flags.BoolVar(&f.cluster, "cluster", false, "the cluster itself")
+	flags.StringSliceVar(&f.hosts, "host", nil, "only from these `addresses` or networks, as in 10.0.0.0/8")
+	flags.StringVar(&f.pattern, "pattern", "", "the `kind` of name: "+patterns)
+	for _, name := range []string{"allow", "deny", "operation", "topic", "group", "transactional-id", "host"} {
+		flags.Lookup(name).DefValue = "" // or help would show []
+	}
+}
+
+// filters returns every combination. A flag that was not given matches anything.
+func (f *aclFlags) filters() ([]access.Filter, error) {
+	pattern, err := kmsg.ParseACLResourcePatternType(cmp.Or(f.pattern, "any"))
+	if err != nil {
+		return nil, fmt.Errorf("--pattern %q is none of literal, prefixed and match", f.pattern)
+	}
+	var who, where, what, how []func(*access.Filter)
+	for permission, users := range map[kmsg.ACLPermissionType][]string{kmsg.ACLPermissionTypeAllow: f.allow, kmsg.ACLPermissionTypeDeny: f.deny} {
+		for _, user := range users {
+			if user == "" {
+				return nil, errors.New("--allow and --deny need a user's name")
+			}
+			who = append(who, func(x *access.Filter) { x.Permission, x.Principal = permission, new(principalOf(user)) })
+		}
+	}
+	for _, host := range f.hosts {
+		where = append(where, func(x *access.Filter) { x.Host = &host })
+	}
+	for kind, names := range map[kmsg.ACLResourceType][]string{
+		kmsg.ACLResourceTypeTopic: f.topics, kmsg.ACLResourceTypeGroup: f.groups, kmsg.ACLResourceTypeTransactionalId: f.transactions,
+	} {
+		for _, name := range names {
+			what = append(what, func(x *access.Filter) { x.Type, x.Name = kind, &name })
+		}
+	}
+	if f.cluster {
+		what = append(what, func(x *access.Filter) { x.Type, x.Name = access.Cluster.Type, new(access.ClusterName) })
+	}
+	for _, name := range f.operations {
+		op, err := kmsg.ParseACLOperation(name)
+		if err != nil {
+			return nil, fmt.Errorf("there is no operation %q; --help lists them", name)
+		}
+		how = append(how, func(x *access.Filter) { x.Operation = op })
+	}
+	all := []access.Filter{{Type: kmsg.ACLResourceTypeAny, Pattern: pattern, Operation: kmsg.ACLOperationAny, Permission: kmsg.ACLPermissionTypeAny}}
+	for _, choices := range [][]func(*access.Filter){who, where, what, how} {
+		all = combine(all, choices)
+	}
+	return all, nil
+}
+
+func combine(filters []access.Filter, choices []func(*access.Filter)) (combined []access.Filter) {
+	if len(choices) == 0 {
+		return filters
+	}
+	for _, filter := range filters {
+		for _, choose := range choices {
+			choose(&filter)
+			combined = append(combined, filter)
+		}
+	}
+	return combined
+}
+
+// principalOf takes a user's name, or a principal as ACLs are listed.
+func principalOf(user string) string {
+	const prefix = "User:"
+	return prefix + strings.TrimPrefix(user, prefix)
+}
+
+// matching connects, and returns the cluster's ACLs that the flags pick.
+func (f *aclFlags) matching(ctx context.Context, in *invocation) ([]access.ACL, error) {
+	filters, err := f.filters()
+	if err != nil {
+		return nil, err
+	}
+	if err := in.connect(ctx); err != nil {
+		return nil, err
+	}
+	acls, err := in.ACLs(ctx)
+	return slices.DeleteFunc(acls, func(acl access.ACL) bool {
+		return !slices.ContainsFunc(filters, func(f access.Filter) bool { return f.Matches(acl) })
+	}), err
+}
+
+type aclRow struct {
+	Principal  string `json:"principal"`
+	Permission string `json:"permission"`
+	Operation  string `json:"operation"`
+	Type       string `json:"resource_type"`
+	Pattern    string `json:"pattern"`
+	Name       string `json:"name"`
+	Host       string `json:"host"`
+}
+
+type aclList []aclRow
+
+// listACLs spells each ACL as the flags do.
+func listACLs(acls []access.ACL) aclList {
+	word := func(s fmt.Stringer) string { return strings.ReplaceAll(strings.ToLower(s.String()), "_", "-") }
+	list := aclList{}
+	for _, a := range slices.Compact(slices.SortedFunc(slices.Values(acls), access.ACL.Compare)) {
+		list = append(list, aclRow{a.Principal, word(a.Permission), word(a.Operation), word(a.Type), word(a.Pattern), a.Name, a.Host})
+	}
+	return list
+}
+
+func (l aclList) Lay(page *display.Page) {
+	page.Table("PRINCIPAL", "PERMISSION", "OPERATION", "RESOURCE", "PATTERN", "NAME", "HOST")
+	for _, a := range l {
+		page.Row(a.Principal, a.Permission, a.Operation, a.Type, a.Pattern, a.Name, a.Host)
+	}
+}

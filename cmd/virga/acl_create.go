@@ -1,0 +1,81 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/internal/access"
+)
+
+func aclCreateCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "create",
+		Short: "Allow or deny operations to users",
+		Long:  "Allow or deny operations to users. Each operation goes to those of the resources that have it.",
+		Example: `  virga acl create --allow billing --operation read --topic orders --group billing
+  virga acl create --allow shop --operation write,create --topic shop. --pattern prefixed`,
+		Args: cobra.NoArgs,
+	}
+	var flags aclFlags
+	flags.add(cmd, "literal, the default, or prefixed")
+	return clientCommand(cmd, nil, func(ctx context.Context, in *invocation) error {
+		acls, err := flags.acls()
+		if err != nil {
+			return err
+		}
+		if err := in.connect(ctx); err != nil {
+			return err
+		}
+		if err := in.CreateACLs(ctx, acls); err != nil {
+			return err
+		}
+		return in.print(listACLs(acls))
+	})
+}
+
+// acls refuses a flag that would have no effect, since a mistyped denial protects nothing.
+func (f aclFlags) acls() ([]access.ACL, error) {
+	if f.pattern = cmp.Or(f.pattern, "literal"); len(f.hosts) == 0 {
+		f.hosts = []string{access.Wildcard}
+	}
+	filters, err := f.filters()
+	switch {
+	case err != nil:
+		return nil, err
+	case filters[0].Principal == nil:
+		return nil, errors.New("--allow or --deny is required, as in --allow alice")
+	case filters[0].Name == nil:
+		return nil, errors.New("--topic, --group, --transactional-id or --cluster is required, as in --topic orders")
+	case len(f.operations) == 0:
+		return nil, errors.New("--operation is required, as in --operation read,write")
+	}
+	var acls, idle []access.ACL
+	for _, x := range filters {
+		acl := access.ACL{Principal: *x.Principal, Name: *x.Name, Host: *x.Host, Type: x.Type, Pattern: x.Pattern, Operation: x.Operation, Permission: x.Permission}
+		if err := cmp.Or(access.CheckHost(acl.Host), acl.Check()); err != nil {
+			return nil, err
+		}
+		switch {
+		case acl.Pattern == kmsg.ACLResourcePatternTypePrefixed && acl.Name == access.Wildcard:
+			return nil, errors.New("* is a wildcard only without --pattern prefixed")
+		case acl.Operation == kmsg.ACLOperationAll || access.Applicable(acl.Type).Has(acl.Operation):
+			acls = append(acls, acl)
+		default:
+			idle = append(idle, acl)
+		}
+	}
+	for _, unused := range idle {
+		if !slices.ContainsFunc(acls, func(a access.ACL) bool { return a.Operation == unused.Operation }) ||
+			!slices.ContainsFunc(acls, func(a access.ACL) bool { return a.Type == unused.Type }) {
+			row := listACLs([]access.ACL{unused})[0]
+			return nil, fmt.Errorf("%s is no operation on a %s", row.Operation, row.Type)
+		}
+	}
+	return acls, nil
+}
