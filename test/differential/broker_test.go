@@ -34,21 +34,19 @@ type broker struct {
 	cluster string
 	apis    map[kmsg.Key]versionSpan
 	isKafka bool
+	// admin is the superuser, if the broker asks for logins.
+	admin string
 }
 
-func discover(t *testing.T, addr string) *broker {
+func discover(t *testing.T, addr, admin string) *broker {
 	t.Helper()
-	c, err := dial(addr)
+	c, err := dial(addr, admin)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer c.Close()
 	call := func(req kmsg.Request) kmsg.Response {
-		resp := req.ResponseKind()
-		id, err := c.write(req)
-		if err == nil {
-			err = c.read(id, resp)
-		}
+		resp, err := c.call(req)
 		if err != nil {
 			t.Fatalf("%s from %s: %v", kmsg.NameForKey(req.Key()), addr, err)
 		}
@@ -59,7 +57,7 @@ func discover(t *testing.T, addr string) *broker {
 	if len(metadata.Brokers) != 1 || metadata.ClusterID == nil {
 		t.Fatalf("%s must be one broker with a cluster id: %+v", addr, metadata)
 	}
-	b := &broker{addr: addr, self: metadata.Brokers[0], cluster: *metadata.ClusterID, apis: map[kmsg.Key]versionSpan{}}
+	b := &broker{addr: addr, admin: admin, self: metadata.Brokers[0], cluster: *metadata.ClusterID, apis: map[kmsg.Key]versionSpan{}}
 	for _, api := range call(&kmsg.ApiVersionsRequest{}).(*kmsg.ApiVersionsResponse).ApiKeys {
 		b.apis[kmsg.Key(api.ApiKey)] = versionSpan{api.MinVersion, api.MaxVersion}
 	}
@@ -84,9 +82,23 @@ type conn struct {
 	lastID int32
 }
 
-func dial(addr string) (*conn, error) {
-	c, err := net.DialTimeout("tcp", addr, replyTimeout)
-	return &conn{Conn: c}, err
+// dial logs in if it is given a user.
+func dial(addr, user string) (*conn, error) {
+	socket, err := net.DialTimeout("tcp", addr, replyTimeout)
+	c := &conn{Conn: socket}
+	if err == nil && user != "" {
+		err = c.logIn(user)
+	}
+	return c, err
+}
+
+func (c *conn) call(req kmsg.Request) (kmsg.Response, error) {
+	resp := req.ResponseKind()
+	id, err := c.write(req)
+	if err == nil {
+		err = c.read(id, resp)
+	}
+	return resp, err
 }
 
 func (c *conn) write(req kmsg.Request) (correlationID int32, err error) {

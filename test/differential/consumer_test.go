@@ -3,6 +3,7 @@
 package differential
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 
@@ -28,7 +29,9 @@ type heartbeatRequest = kmsg.ConsumerGroupHeartbeatRequest
 // assignment some heartbeats after its cause, so scenarios record where a group
 // settles and not each heartbeat on the way.
 type consumer struct {
-	s     *session
+	s *session
+	// conn, if set, is where it beats.
+	conn  string
 	group group
 	id    string
 	epoch int32
@@ -52,7 +55,9 @@ func (c *consumer) join(t topic) *heartbeatRequest {
 
 // beat sends a heartbeat that must succeed, and obeys the reply.
 func (c *consumer) beat(req *heartbeatRequest) {
-	resp := c.s.call(req).(*kmsg.ConsumerGroupHeartbeatResponse)
+	reply, err := c.s.send(cmp.Or(c.conn, "unrecorded"), req).wait()
+	must(err)
+	resp := reply.(*kmsg.ConsumerGroupHeartbeatResponse)
 	must(kerr.ErrorForCode(resp.ErrorCode))
 	c.epoch = resp.MemberEpoch
 	if resp.Assignment != nil {

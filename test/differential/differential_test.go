@@ -41,6 +41,8 @@ type scenario struct {
 	sweep []kmsg.Key
 	// alone is set if it changes what every other scenario would see.
 	alone bool
+	// secured plays it against brokers that ask for logins and enforce ACLs.
+	secured bool
 }
 
 func sweep(name string, play func(*session), apis ...kmsg.Key) scenario {
@@ -64,12 +66,13 @@ func TestDifferential(t *testing.T) {
 		kafkaAddr = rig.StartKafka(t).Addr
 	}
 	r := &run{
-		kafka: discover(t, kafkaAddr), virga: discover(t, virgaAddr), seed: seed,
+		kafka: discover(t, kafkaAddr, ""), virga: discover(t, virgaAddr, ""), seed: seed,
 		slots: make(chan struct{}, concurrentRounds), compared: map[apiVersion]bool{}, explained: map[string]bool{},
 	}
 
 	scenarios := slices.Concat(clusterScenarios, topicScenarios, produceScenarios, readScenarios, randomScenarios,
-		adminScenarios, configScenarios, userScenarios, commitScenarios, classicScenarios, consumerScenarios, transactionScenarios)
+		adminScenarios, configScenarios, userScenarios, accessScenarios, commitScenarios, classicScenarios, consumerScenarios, transactionScenarios)
+	r.securedKafka, r.securedVirga = startSecured(t)
 	var played atomic.Int32
 	play := func(sc scenario) {
 		t.Run(sc.name, func(t *testing.T) {
@@ -107,9 +110,10 @@ type apiVersion struct {
 
 // A run is the two brokers and what has been compared between them.
 type run struct {
-	kafka, virga *broker
-	seed         uint64
-	slots        chan struct{}
+	kafka, virga               *broker
+	securedKafka, securedVirga *broker
+	seed                       uint64
+	slots                      chan struct{}
 
 	mu        sync.Mutex
 	replies   int
@@ -167,8 +171,12 @@ func (r *run) playRound(t *testing.T, sc scenario, round int) []finding {
 			versions[key] = min(span.min+int16(round), span.max)
 		}
 	}
-	kafka := newSession(r.kafka, versions, r.seed, round)
-	virga := newSession(r.virga, versions, r.seed, round)
+	judge, subject := r.kafka, r.virga
+	if sc.secured {
+		judge, subject = r.securedKafka, r.securedVirga
+	}
+	kafka := newSession(judge, versions, r.seed, round)
+	virga := newSession(subject, versions, r.seed, round)
 	var wg sync.WaitGroup
 	wg.Go(func() { kafka.run(sc.play) })
 	virga.run(sc.play)

@@ -69,7 +69,7 @@ var intended = []difference{
 		virga:  "Lists topic properties that Kafka lacks, such as `storage.mode`.",
 		reason: "Virga's settings go through Kafka's config APIs.",
 		findings: findings(`(CreateTopics|DescribeConfigs) ".*" .*\.Configs\[(description|preferred\.zones|replication\.factor|` +
-			`redpanda\.remote\.delete|retention\.local\.target\.(bytes|ms)|storage\.mode|tags|write\.caching)\]: absent => .*`),
+			`flush\.bytes|redpanda\.remote\.(delete|read|write)|redpanda\.storage\.mode\.impl|retention\.local\.target\.(bytes|ms)|storage\.mode|tags|write\.caching)\]: absent => .*`),
 	},
 	{
 		name:   "Source of `min.insync.replicas`",
@@ -123,6 +123,12 @@ var intended = []difference{
 			`Fetch "after uncompressed, offsets out of order" .*\.Records: .*`,
 			`Produce "gzip, offsets out of order" .*\.(ErrorCode: UNKNOWN_SERVER_ERROR => 0|BaseOffset: -1 => 0)`,
 			`Fetch "after gzip, offsets out of order" .*(: 0 => 3|: absent => \{.*)`),
+	},
+	{
+		name:     "Kinds of quota",
+		virga:    "Refuses every quota but `producer_byte_rate` and `consumer_byte_rate` with `INVALID_REQUEST`.",
+		reason:   "It does not enforce the others, and a quota that is stored should hold.",
+		findings: findings(`AlterClientQuotas "request time" .*ErrorCode: 0 => INVALID_REQUEST`),
 	},
 	{
 		name:     "Expansion limit",

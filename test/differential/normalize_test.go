@@ -67,6 +67,8 @@ var (
 		"Partition", "Topic", "TopicID", "Group", "TransactionalID", "MemberID", "InstanceID", "Key", "ResourceName", "Name", "ProducerID", "ApiKey",
 		"User", "Mechanism",
 	}
+	// An element of these is known by all that it holds.
+	sets          = []string{"ACLs", "MatchingACLs", "Entries", "Entity"}
 	ordered       = []string{"ConfigSynonyms", "AbortedTransactions"}
 	unpredictable = []string{"SessionID", "FinalizedFeaturesEpoch", "TotalBytes", "UsableBytes"}
 	brokerFields  = []string{"NodeID", "Leader", "LeaderID", "ControllerID", "Replicas", "ISR"}
@@ -132,6 +134,12 @@ func (n *normalizer) elements(field string, v reflect.Value) *node {
 				if key = id.text; !id.isBlank() {
 					break
 				}
+			}
+		}
+		if slices.Contains(sets, field) || element.children["ACLs"] != nil {
+			key = element.String()
+			if entity := element.children["Entity"]; entity != nil {
+				key = entity.String()
 			}
 		}
 		for list.children[key] != nil {

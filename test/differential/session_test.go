@@ -21,6 +21,7 @@ type session struct {
 	*normalizer
 	versions map[kmsg.Key]int16
 	rand     *mathrand.Rand
+	user     string
 
 	conns   map[string]*conn
 	steps   []step
@@ -47,7 +48,7 @@ func (s step) String() string {
 func newSession(b *broker, versions map[kmsg.Key]int16, seed uint64, round int) *session {
 	return &session{
 		normalizer: newNormalizer(b, "diff-"+rand.Text()[:8]+"-"),
-		versions:   maps.Clone(versions), conns: map[string]*conn{},
+		versions:   maps.Clone(versions), conns: map[string]*conn{}, user: roundUser(round),
 		rand: mathrand.New(mathrand.NewPCG(seed, uint64(round))),
 	}
 }
@@ -87,6 +88,11 @@ func (s *session) ask(label string, req kmsg.Request) kmsg.Response {
 // own topics and groups.
 func (s *session) list(label string, req kmsg.Request) {
 	s.ask(label, req)
+	s.keepOwn()
+}
+
+// keepOwn takes what other sessions made out of the last reply.
+func (s *session) keepOwn() {
 	for name, field := range s.steps[len(s.steps)-1].reply.children {
 		if slices.Contains([]string{"Topics", "Groups", "ConfigResources", "TransactionStates"}, name) {
 			field.keep(func(key string) bool { return strings.HasPrefix(key, ownMark) })
@@ -152,7 +158,7 @@ func (s *session) send(connName string, req kmsg.Request) *pending {
 // sendAsIs is send for a request that has its version.
 func (s *session) sendAsIs(connName string, req kmsg.Request) *pending {
 	if s.conns[connName] == nil {
-		c, err := dial(s.broker.addr)
+		c, err := dial(s.broker.addr, s.userOf(connName))
 		must(err)
 		s.conns[connName] = c
 	}
@@ -173,7 +179,7 @@ func (p *pending) wait() (kmsg.Response, error) {
 		delete(p.s.conns, p.connName)
 		return p.resp, err
 	}
-	if p.s.broker.isKafka && p.connName != barrierConn && slices.Contains(controllerAPIs, kmsg.Key(p.req.Key())) {
+	if p.s.broker.isKafka && p.connName != barrierConn && p.mayChange() {
 		p.s.barrier()
 	}
 	if p.version < p.resp.GetVersion() {
@@ -214,7 +220,13 @@ func (p *pending) record(label string) kmsg.Response {
 // of the change. Virga gets no such grace.
 var controllerAPIs = []kmsg.Key{
 	kmsg.CreateTopics, kmsg.DeleteTopics, kmsg.CreatePartitions, kmsg.AlterConfigs, kmsg.IncrementalAlterConfigs,
-	kmsg.AlterUserSCRAMCredentials,
+	kmsg.AlterUserSCRAMCredentials, kmsg.CreateACLs, kmsg.DeleteACLs, kmsg.AlterClientQuotas,
+}
+
+// mayChange leaves out what a restricted user asks only to see whether it is denied.
+func (p *pending) mayChange() bool {
+	key := kmsg.Key(p.req.Key())
+	return slices.Contains(controllerAPIs, key) && (p.connName != clientConn || key == kmsg.DeleteTopics)
 }
 
 const barrierConn = "barrier"

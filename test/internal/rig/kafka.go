@@ -3,6 +3,7 @@ package rig
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -23,6 +24,30 @@ type Kafka struct {
 // defaults.
 func StartKafka(t testing.TB, properties ...string) *Kafka {
 	t.Helper()
+	return startKafka(t, "", properties)
+}
+
+// StartSecuredKafka runs a Kafka that enforces ACLs. At Addr the users log in with
+// PLAIN, all with one password, and the first is a superuser.
+func StartSecuredKafka(t testing.TB, password string, users ...string) *Kafka {
+	t.Helper()
+	addr, login := FreeAddr(t), "org.apache.kafka.common.security.plain.PlainLoginModule required"
+	for _, user := range users {
+		login += fmt.Sprintf(" user_%s=%q", user, password)
+	}
+	k := startKafka(t, ",SASL_PLAINTEXT://"+addr, []string{
+		"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+		"super.users=User:ANONYMOUS;User:" + users[0], // the node is anonymous to itself
+		"listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT",
+		"sasl.enabled.mechanisms=PLAIN",
+		"listener.name.sasl_plaintext.plain.sasl.jaas.config=" + login + ";",
+	})
+	k.Addr = addr
+	return k
+}
+
+func startKafka(t testing.TB, moreListeners string, properties []string) *Kafka {
+	t.Helper()
 	addr, controller, dir := FreeAddr(t), FreeAddr(t), t.TempDir()
 	config := filepath.Join(dir, "server.properties")
 	lines := append([]string{
@@ -30,7 +55,7 @@ func StartKafka(t testing.TB, properties ...string) *Kafka {
 		"node.id=1",
 		"controller.quorum.voters=1@" + controller,
 		"controller.listener.names=CONTROLLER",
-		"listeners=PLAINTEXT://" + addr + ",CONTROLLER://" + controller,
+		"listeners=PLAINTEXT://" + addr + ",CONTROLLER://" + controller + moreListeners,
 		"log.dirs=" + filepath.Join(dir, "data"),
 		"log.cleaner.dedupe.buffer.size=8388608",
 		"offsets.topic.replication.factor=1",
