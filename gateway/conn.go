@@ -139,6 +139,10 @@ func (c *conn) readRequest() (*call, error) {
 	}
 	c.traffic.Add(int64(len(frame.Body)))
 	call := &call{conn: c, frame: frame, api: apis[frame.Key], arrived: time.Now()}
+	if c.sasl.exchange != nil && !isSASL(call.api.key) {
+		frame.Release()
+		return nil, fmt.Errorf("%s from client %q in the middle of a login", call.api.name(), frame.ClientID)
+	}
 	if call.request, err = call.api.decode(c.reading, frame); err != nil {
 		frame.Release()
 		return nil, fmt.Errorf("%s v%d from client %q: %w", call.api.name(), frame.Version, frame.ClientID, err)

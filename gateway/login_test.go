@@ -174,8 +174,13 @@ func TestNothingIsServedBeforeLogin(t *testing.T) {
 		}
 		g.expectLog("event=login_failed", "Metadata", "has not logged in")
 
-		// A request that was sent behind a wrong password, on a connection that had a login.
 		c := g.admin()
+		if handshake(c, 1, "PLAIN"); served(t, c) {
+			t.Error("a request in the middle of a second login was answered")
+		}
+
+		// A request that was sent behind a wrong password, on a connection that had a login.
+		c = g.admin()
 		c.Send(&kmsg.SASLHandshakeRequest{Version: 1, Mechanism: "PLAIN"}, &kmsg.SASLAuthenticateRequest{SASLAuthBytes: []byte("\x00admin\x00wrong")}, &kmsg.MetadataRequest{})
 		nodetest.Receive[*kmsg.SASLHandshakeResponse](c)
 		nodetest.Receive[*kmsg.SASLAuthenticateResponse](c)

@@ -29,6 +29,7 @@ func saslHandshake(c *call, request *kmsg.SASLHandshakeRequest) kmsg.Response {
 	exchange := login.Begin(request.Mechanism, g.users, g.issuer)
 	switch again := c.conn.grant.Load() != nil; {
 	case state.exchange != nil:
+		response.SupportedMechanisms = nil
 		return refuse(kerr.IllegalSaslState, "a handshake in the middle of a login")
 	case exchange == nil || !slices.Contains(response.SupportedMechanisms, request.Mechanism):
 		return refuse(kerr.UnsupportedSaslMechanism, "the listener does not offer this mechanism")
