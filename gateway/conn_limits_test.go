@@ -56,6 +56,7 @@ func TestStrangersStarveNobody(t *testing.T) {
 				t.Errorf("a client got error %d after %s", code, time.Since(began))
 			}
 		}
+		synctest.Wait() // for those that gave way to finish closing
 		if open := g.Metric("virga_kafka_connections"); open > seats+2 {
 			t.Errorf("%v connections are open", open)
 		}
