@@ -5,12 +5,16 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"log/slog"
+	"net"
+	"net/netip"
 	"net/url"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/pires/go-proxyproto"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"virga/gateway"
@@ -124,4 +128,49 @@ func TestSlowReaderOverTLSGetsItsReply(t *testing.T) {
 			t.Errorf("the reply has %d bytes of records", got)
 		}
 	})
+}
+
+// The header comes ahead of TLS, and the handshake's first bytes may arrive with it.
+func TestHostRulesSeeThroughAProxy(t *testing.T) {
+	authority := certtest.NewAuthority(t)
+	n := nodetest.Start(t, nodetest.SASL("admin:"+adminPassword), func(c *node.Config) {
+		c.Listeners[0].TLS = &tls.Config{Certificates: []tls.Certificate{authority.Issue("broker").Certificate}}
+		c.Listeners[0].Proxies = []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}
+	})
+	via := func(version byte, client string) *nodetest.Conn {
+		source := &net.TCPAddr{IP: net.ParseIP(client), Port: 1}
+		header, err := proxyproto.HeaderProxyFromAddrs(version, source, source).Format()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return nodetest.NewConn(t, tls.Client(&prefaced{n.Dial().Conn, header}, authority.Trust()))
+	}
+	admin := via(2, "198.51.100.1").Login("admin", adminPassword)
+	admin.Topic("t")
+	admin.CreateUser("alice", alicePassword)
+	for _, host := range []string{"192.0.2.0/24", "2001:db8:0::7", "127.0.0.1"} {
+		acl := parseACL(t, "allow alice read topic t")
+		acl.Host = host
+		succeed[kmsg.Response](t, admin, &kmsg.CreateACLsRequest{Version: 3, Creations: []kmsg.CreateACLsRequestCreation{acl}})
+	}
+	for client, want := range map[string]*kerr.Error{"192.0.2.7": nil, "2001:db8::7": nil, "198.51.100.1": kerr.TopicAuthorizationFailed} {
+		for _, version := range []byte{1, 2} {
+			wantCode(t, "a fetch from "+client, via(version, client).Login("alice", alicePassword).Fetch("t", 0, 0).ErrorCode, want)
+		}
+	}
+	if _, err := nodetest.NewConn(t, tls.Client(n.Dial().Conn, authority.Trust())).TryLogin(passwordLogins("alice", alicePassword)[0]); err == nil {
+		t.Error("a proxy was served without a header")
+	}
+}
+
+// prefaced sends some bytes in one piece with its first write.
+type prefaced struct {
+	net.Conn
+	preface []byte
+}
+
+func (p *prefaced) Write(b []byte) (int, error) {
+	_, err := p.Conn.Write(append(p.preface, b...))
+	p.preface = nil
+	return len(b), err
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -15,7 +16,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/sasl/oauth"
+
 	"virga/internal/certs/certtest"
+	"virga/internal/node/nodetest"
 	"virga/internal/oidctest"
 )
 
@@ -206,11 +210,29 @@ func TestSecurityMistakes(t *testing.T) {
 		"--oidc-issuer and --oidc-aud":    {"--auth", "sasl", "--oidc-issuer", "https://issuer.invalid"},
 		"must use https":                  {"--auth", "sasl", "--oidc-issuer", "http://issuer.invalid", "--oidc-audience", "a"},
 		"without a password":              {"--auth", "sasl", "--oidc-issuer", "https://a:" + secretMark + "@issuer.invalid", "--oidc-audience", "a"},
+		"--oidc-ca: ":                     {"--auth", "sasl", "--oidc-issuer", "https://issuer.invalid", "--oidc-audience", "a", "--oidc-ca", server.KeyFile},
 		"give a network":                  {"--proxy-protocol", "true"},
 		"--max-connections must be":       {"--max-connections", "0"},
 	} {
 		if out := serveHere(t, append(flags, "--listen", "127.0.0.1:0")...).String(); !strings.Contains(out, want) || strings.Count(out, "\n") != 1 {
 			t.Errorf("%q printed %q, want %q", flags, out, want)
+		}
+	}
+}
+
+func TestIssuerOfAPrivateAuthority(t *testing.T) {
+	authority := certtest.NewAuthority(t)
+	issuer := oidctest.Start(t, authority.Issue("issuer").Certificate)
+	for file, trusted := range map[string]bool{authority.CertFile: true, certtest.NewAuthority(t).CertFile: false} {
+		out := serveHere(t, "--listen", "127.0.0.1:0", "--auth", "sasl", "--superuser-name", "robot",
+			"--oidc-issuer", issuer.URL, "--oidc-audience", oidctest.Audience, "--oidc-ca", file)
+		socket, err := net.Dial("tcp", regexp.MustCompile(`(\S+), SASL`).FindStringSubmatch(out.String())[1])
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, err = nodetest.NewConn(t, socket).TryLogin(oauth.Auth{Token: issuer.Token("robot")}.AsMechanism())
+		if (err == nil) != trusted || strings.Contains(out.String(), "unknown authority") == trusted {
+			t.Errorf("a login gave %v, with the issuer trusted: %v\n%s", err, trusted, out)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/tls"
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
@@ -39,12 +40,18 @@ func New(t testing.TB) *Issuer {
 	return i
 }
 
-// Start returns an issuer that listens on loopback until the test ends.
-func Start(t testing.TB) *Issuer {
+// Start returns an issuer that listens on loopback until the test ends, over HTTPS if
+// it is given a certificate.
+func Start(t testing.TB, certificate ...tls.Certificate) *Issuer {
 	i := New(t)
 	server := httptest.NewUnstartedServer(i)
-	i.URL = "http://" + server.Listener.Addr().String()
-	server.Start()
+	if len(certificate) == 0 {
+		i.URL = "http://" + server.Listener.Addr().String()
+		server.Start()
+	} else {
+		i.URL, server.TLS = "https://"+server.Listener.Addr().String(), &tls.Config{Certificates: certificate}
+		server.StartTLS()
+	}
 	t.Cleanup(server.Close)
 	return i
 }
