@@ -12,9 +12,6 @@ var aclAPIs = []kmsg.Key{kmsg.CreateACLs, kmsg.DescribeACLs, kmsg.DeleteACLs}
 
 var accessScenarios = []scenario{
 	sweep("acls/disabled", playDisabledACLs, aclAPIs...),
-	{name: "acls/manage", play: playManageACLs, sweep: aclAPIs, secured: true},
-	{name: "acls/seeded", play: playSeededACLs, sweep: everyAPI(), secured: true},
-	{name: "acls/regex", play: playRestrictedRegex, secured: true},
 	{name: "quotas", play: playQuotas, sweep: []kmsg.Key{kmsg.AlterClientQuotas, kmsg.DescribeClientQuotas}, alone: true},
 }
 

@@ -41,8 +41,6 @@ type scenario struct {
 	sweep []kmsg.Key
 	// alone is set if it changes what every other scenario would see.
 	alone bool
-	// secured plays it against brokers that ask for logins and enforce ACLs.
-	secured bool
 }
 
 func sweep(name string, play func(*session), apis ...kmsg.Key) scenario {
@@ -66,18 +64,52 @@ func TestDifferential(t *testing.T) {
 		kafkaAddr = rig.StartKafka(t).Addr
 	}
 	r := &run{
-		kafka: discover(t, kafkaAddr, ""), virga: discover(t, virgaAddr, ""), seed: seed,
+		pair: pair{discover(t, kafkaAddr, ""), discover(t, virgaAddr, "")}, seed: seed,
 		slots: make(chan struct{}, concurrentRounds), compared: map[apiVersion]bool{}, explained: map[string]bool{},
 	}
 
 	scenarios := slices.Concat(clusterScenarios, topicScenarios, produceScenarios, readScenarios, randomScenarios,
 		adminScenarios, configScenarios, userScenarios, accessScenarios, commitScenarios, classicScenarios, consumerScenarios, transactionScenarios)
-	r.securedKafka, r.securedVirga = startSecured(t)
-	var played atomic.Int32
+	var wg sync.WaitGroup
+	wg.Go(func() { t.Run("secured", func(t *testing.T) { r.playAll(t, startSecured(t), securedScenarios) }) })
+	r.playAll(t, r.pair, scenarios)
+	wg.Wait()
+	t.Logf("compared %d replies in %d API versions", r.replies, len(r.compared))
+
+	if r.virga.isKafka {
+		return
+	}
+	t.Run("docs", r.checkDocs)
+	if int(r.played.Load()) == len(scenarios)+len(securedScenarios) { // or else -run chose some
+		r.checkComplete(t)
+	}
+}
+
+type apiVersion struct {
+	key     kmsg.Key
+	version int16
+}
+
+type pair struct{ kafka, virga *broker }
+
+// A run is the two brokers that ask for no login, and all that has been compared.
+type run struct {
+	pair
+	seed   uint64
+	slots  chan struct{}
+	played atomic.Int32
+
+	mu        sync.Mutex
+	replies   int
+	compared  map[apiVersion]bool
+	explained map[string]bool // names of intended differences that were seen
+}
+
+func (r *run) playAll(t *testing.T, brokers pair, scenarios []scenario) {
 	play := func(sc scenario) {
 		t.Run(sc.name, func(t *testing.T) {
-			played.Add(1)
-			r.play(t, sc)
+			r.played.Add(1)
+			r.play(t, brokers, sc)
 		})
 	}
 	var wg sync.WaitGroup
@@ -92,37 +124,10 @@ func TestDifferential(t *testing.T) {
 			play(sc)
 		}
 	}
-	t.Logf("compared %d replies in %d API versions", r.replies, len(r.compared))
-
-	if r.virga.isKafka {
-		return
-	}
-	t.Run("docs", r.checkDocs)
-	if int(played.Load()) == len(scenarios) { // or else -run chose some
-		r.checkComplete(t)
-	}
-}
-
-type apiVersion struct {
-	key     kmsg.Key
-	version int16
-}
-
-// A run is the two brokers and what has been compared between them.
-type run struct {
-	kafka, virga               *broker
-	securedKafka, securedVirga *broker
-	seed                       uint64
-	slots                      chan struct{}
-
-	mu        sync.Mutex
-	replies   int
-	compared  map[apiVersion]bool
-	explained map[string]bool // names of intended differences that were seen
 }
 
 // play reports each difference once, with all the versions that show it.
-func (r *run) play(t *testing.T, sc scenario) {
+func (r *run) play(t *testing.T, brokers pair, sc scenario) {
 	rounds := make([][]finding, 1)
 	for _, key := range sc.sweep {
 		if span := r.virga.spoken(key); int(span.max-span.min) >= len(rounds) {
@@ -134,7 +139,7 @@ func (r *run) play(t *testing.T, sc scenario) {
 		r.slots <- struct{}{}
 		wg.Go(func() {
 			defer func() { <-r.slots }()
-			rounds[round] = r.playRound(t, sc, round)
+			rounds[round] = r.playRound(t, brokers, sc, round)
 		})
 		if sc.alone {
 			wg.Wait()
@@ -162,7 +167,7 @@ func (r *run) play(t *testing.T, sc scenario) {
 	}
 }
 
-func (r *run) playRound(t *testing.T, sc scenario, round int) []finding {
+func (r *run) playRound(t *testing.T, brokers pair, sc scenario, round int) []finding {
 	versions := map[kmsg.Key]int16{}
 	for key := range r.virga.apis {
 		span := r.virga.spoken(key)
@@ -171,12 +176,8 @@ func (r *run) playRound(t *testing.T, sc scenario, round int) []finding {
 			versions[key] = min(span.min+int16(round), span.max)
 		}
 	}
-	judge, subject := r.kafka, r.virga
-	if sc.secured {
-		judge, subject = r.securedKafka, r.securedVirga
-	}
-	kafka := newSession(judge, versions, r.seed, round)
-	virga := newSession(subject, versions, r.seed, round)
+	kafka := newSession(brokers.kafka, versions, r.seed, round)
+	virga := newSession(brokers.virga, versions, r.seed, round)
 	var wg sync.WaitGroup
 	wg.Go(func() { kafka.run(sc.play) })
 	virga.run(sc.play)

@@ -125,6 +125,22 @@ var intended = []difference{
 			`Fetch "after gzip, offsets out of order" .*(: 0 => 3|: absent => \{.*)`),
 	},
 	{
+		name:     "Unknown user in SCRAM",
+		virga:    "Sends a challenge, and refuses the proof as it does a wrong one. Kafka refuses the first message.",
+		reason:   "A stranger must not learn which users exist.",
+		findings: findings(`SASLAuthenticate "(an unknown user|a user with the other mechanism)" \.(ErrorCode: SASL_AUTHENTICATION_FAILED => 0|SASLAuthBytes: "" => \d+ bytes.*)`),
+	},
+	{
+		name: "Request out of turn in a login",
+		virga: "Closes the connection, as Kafka does, but answers `ILLEGAL_SASL_STATE` first only to SASL requests. Kafka answers it to any request " +
+			"after the handshake, and to neither a SaslAuthenticate before the handshake nor a second login with another mechanism.",
+		reason: "No other request is decoded for a client that has not logged in, and an error should name its cause.",
+		findings: findings(
+			`\w+ "a stray request.*" : \{.*ErrorCode:ILLEGAL_SASL_STATE .*\} => connection closed`,
+			`SASLAuthenticate "no handshake" : connection closed => \{ErrorCode:ILLEGAL_SASL_STATE .*`,
+			`SASLHandshake "again with another mechanism" \.ErrorCode: 0 => ILLEGAL_SASL_STATE`),
+	},
+	{
 		name:     "Kinds of quota",
 		virga:    "Refuses every quota but `producer_byte_rate` and `consumer_byte_rate` with `INVALID_REQUEST`.",
 		reason:   "It does not enforce the others, and a quota that is stored should hold.",

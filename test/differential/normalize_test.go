@@ -185,6 +185,8 @@ func (n *normalizer) number(field string, value int64) string {
 		return n.alias("producer", value)
 	case slices.Contains(unpredictable, field) && value > 0:
 		return "positive"
+	case field == "SessionLifetimeMillis" && value > 0:
+		return (time.Duration(value) * time.Millisecond).Round(time.Hour).String()
 	case isTime && value >= started && value <= time.Now().UnixMilli():
 		return "now"
 	case isTime && value >= t0:

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -28,9 +29,10 @@ func StartKafka(t testing.TB, properties ...string) *Kafka {
 }
 
 // StartSecuredKafka runs a Kafka that enforces ACLs. At Addr the users log in with
-// PLAIN, all with one password, and the first is a superuser.
-func StartSecuredKafka(t testing.TB, password string, users ...string) *Kafka {
+// PLAIN, all with one password, and the first is a superuser. Those made later use SCRAM.
+func StartSecuredKafka(t testing.TB, sessionLifetime time.Duration, password string, users ...string) *Kafka {
 	t.Helper()
+	const scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
 	addr, login := FreeAddr(t), "org.apache.kafka.common.security.plain.PlainLoginModule required"
 	for _, user := range users {
 		login += fmt.Sprintf(" user_%s=%q", user, password)
@@ -39,7 +41,10 @@ func StartSecuredKafka(t testing.TB, password string, users ...string) *Kafka {
 		"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
 		"super.users=User:ANONYMOUS;User:" + users[0], // the node is anonymous to itself
 		"listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT",
-		"sasl.enabled.mechanisms=PLAIN",
+		"sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+		fmt.Sprint("connections.max.reauth.ms=", sessionLifetime.Milliseconds()),
+		"listener.name.sasl_plaintext.scram-sha-256.sasl.jaas.config=" + scram,
+		"listener.name.sasl_plaintext.scram-sha-512.sasl.jaas.config=" + scram,
 		"listener.name.sasl_plaintext.plain.sasl.jaas.config=" + login + ";",
 	})
 	k.Addr = addr
