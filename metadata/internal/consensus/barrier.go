@@ -65,6 +65,10 @@ func (l *loop) startRead() {
 	}
 }
 
+// askAgain gives up the round in flight when the members change. Raft ends a round
+// only on a follower's answer, and the last follower may have been removed.
+func (r *reads) askAgain() { r.waiting, r.asked = append(r.asked, r.waiting...), nil }
+
 func (l *loop) confirmRead(states []raft.ReadState) {
 	for _, state := range states {
 		if r := &l.reads; len(r.asked) > 0 && bytes.Equal(state.RequestCtx, r.token()) {

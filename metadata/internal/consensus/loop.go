@@ -194,6 +194,7 @@ func (l *loop) advance(p progress) {
 		l.logger.Info("the metadata tier's members changed", "change", c.describe(),
 			"address", c.member.Address, "id", fmt.Sprintf("%x", c.member.Id))
 		l.endChange()
+		l.reads.askAgain()
 	}
 	l.applied, l.stalled = p.applied, 0
 	if p.roster != l.roster {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/errgroup"
 
 	"virga/internal/fault"
 	"virga/internal/ids"
@@ -153,6 +154,23 @@ func TestRemoveRefusesToLoseQuorum(t *testing.T) {
 		must(t, leader.Remove(t.Context(), live.address()))
 		expect(t, leader.Remove(t.Context(), leader.Leader()), fault.InvalidRequest, "only voting")
 		c.write(1)
+	})
+}
+
+func TestReadsOutliveTheRemovalOfTheLastFollower(t *testing.T) {
+	simulate(t, 2, func(t *testing.T, c *cluster) {
+		leader, follower := c.leading().node.Load(), c.followers()[0]
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+		defer cancel()
+		var readers errgroup.Group
+		for i := range time.Duration(200) {
+			readers.Go(func() error {
+				time.Sleep(i * 300 * time.Microsecond)
+				return leader.Barrier(ctx)
+			})
+		}
+		must(t, leader.Remove(ctx, follower.address()))
+		must(t, readers.Wait())
 	})
 }
 
