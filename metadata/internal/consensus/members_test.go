@@ -163,9 +163,9 @@ func TestReadsOutliveTheRemovalOfTheLastFollower(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 		defer cancel()
 		var readers errgroup.Group
-		for i := range time.Duration(200) {
+		for i := range 200 {
 			readers.Go(func() error {
-				time.Sleep(i * 300 * time.Microsecond)
+				time.Sleep(time.Duration(i) * 300 * time.Microsecond)
 				return leader.Barrier(ctx)
 			})
 		}
