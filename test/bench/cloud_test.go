@@ -3,40 +3,19 @@
 package bench
 
 import (
-	"encoding/json"
-	"strconv"
+	"fmt"
 	"testing"
 
 	"virga/test/internal/rig"
 )
 
-// phase is what `virga bench --json` says of one phase.
-type phase struct {
-	MiBPerSecond float64 `json:"mib_per_second"`
-	Cost         struct {
-		PUTsPerGiB       float64 `json:"puts_per_gib"`
-		GETsPerGiB       float64 `json:"gets_per_gib"`
-		CPUSecondsPerGiB float64 `json:"cpu_seconds_per_gib"`
-		PeakMemoryMiB    float64 `json:"peak_memory_mib"`
-	} `json:"cost"`
-}
+const unmerged = "merge.after.ms=-1"
 
-func runBench(t testing.TB, virga *rig.Virga, args ...string) phase {
-	t.Helper()
-	args = append([]string{"bench", "--json", "--brokers", virga.Addr, "--metrics", virga.HTTP + "/metrics", "--topic", "bench"}, args...)
-	var result struct{ Phases []phase }
-	if err := json.Unmarshal([]byte(rig.Run(t, rig.Command(t, rig.Binary(t), args...))), &result); err != nil {
-		t.Fatal(err)
-	}
-	return result.Phases[0]
-}
-
-// writeAndReadCold writes 1 KiB incompressible records over 256 partitions, and
-// reads them back after a restart has emptied the cache.
+// writeAndReadCold reads its records back after a restart has emptied the cache.
 func writeAndReadCold(t testing.TB, bucketURL string, mib int, flags ...string) (write, read phase) {
-	virga := rig.StartVirga(t, append(flags, "--bucket", bucketURL)...)
+	virga := rig.StartVirga(t, append(flags, "--bucket", bucketURL, "--set", unmerged)...)
 	defer virga.Stop()
-	write = runBench(t, virga, "--mode", "produce", "--partitions", "256", "--size", strconv.Itoa(mib)+"MiB")
+	write = runBench(t, virga, writing(mib, 256)...)
 	virga.Restart()
 	return write, runBench(t, virga, "--mode", "consume")
 }
@@ -52,21 +31,22 @@ func TestRequestsPerGiB(t *testing.T) {
 
 // BenchmarkCloud alternates Virga and plain requests on one MinIO.
 func BenchmarkCloud(b *testing.B) {
-	const mib, rounds = 2048, 3
+	const mib = 1024
 	minio := rig.StartMinIO(b)
-	figures := figures{}
-	for b.Loop() {
-		for round := range rounds {
-			rawPut, rawGet := raw(b, minio.BucketURL("raw"+strconv.Itoa(round)), mib)
-			write, read := writeAndReadCold(b, minio.BucketURL("virga"+strconv.Itoa(round)), mib)
-			figures.add(map[string]float64{
-				"raw-put-MiB/s": rawPut, "raw-get-MiB/s": rawGet,
-				"write-MiB/s": write.MiBPerSecond, "write/raw": write.MiBPerSecond / rawPut, "write-PUTs/GiB": write.Cost.PUTsPerGiB,
-				"write-CPU-s/GiB": write.Cost.CPUSecondsPerGiB, "write-peak-MiB": write.Cost.PeakMemoryMiB,
-				"read-MiB/s": read.MiBPerSecond, "read/raw": read.MiBPerSecond / rawGet, "read-GETs/GiB": read.Cost.GETsPerGiB,
-				"read-CPU-s/GiB": read.Cost.CPUSecondsPerGiB, "read-peak-MiB": read.Cost.PeakMemoryMiB,
-			})
+	medians(b, func(round int) map[string]float64 {
+		limit := raw(b, minio, minio.BucketURL(fmt.Sprint("raw", round)), mib)
+		write, read := writeAndReadCold(b, minio.BucketURL(fmt.Sprint("virga", round)), mib)
+		wide := rig.StartVirga(b, "--bucket", minio.BucketURL(fmt.Sprint("wide", round)), "--set", unmerged)
+		defer wide.Stop()
+		spread := runBench(b, wide, writing(mib, 10_000)...)
+		return map[string]float64{
+			"raw-put-MiB/s": limit.put, "raw-get-MiB/s": limit.get, "raw-put-CPU-s/GiB": limit.putCPUPerGiB,
+			"write-MiB/s": write.MiBPerSecond, "write/raw": write.MiBPerSecond / limit.put, "write-PUTs/GiB": write.Cost.PUTsPerGiB,
+			"write-CPU-s/GiB": write.Cost.CPUSecondsPerGiB, "write-CPU/raw": write.Cost.CPUSecondsPerGiB / limit.putCPUPerGiB,
+			"write-peak-MiB": write.Cost.PeakMemoryMiB,
+			"read-MiB/s":     read.MiBPerSecond, "read/raw": read.MiBPerSecond / limit.get, "read-GETs/GiB": read.Cost.GETsPerGiB,
+			"read-CPU-s/GiB": read.Cost.CPUSecondsPerGiB, "read-peak-MiB": read.Cost.PeakMemoryMiB,
+			"wide-MiB/s": spread.MiBPerSecond, "wide/write": spread.MiBPerSecond / write.MiBPerSecond, "wide-PUTs/GiB": spread.Cost.PUTsPerGiB,
 		}
-	}
-	figures.report(b)
+	})
 }

@@ -44,20 +44,8 @@ func startLocal(b *testing.B, nodes int, flags ...string) *rig.Virga {
 	if nodes == 1 {
 		return rig.StartVirga(b, flags...)
 	}
-	var peers []string
-	for range nodes {
-		peers = append(peers, rig.FreeAddr(b))
-	}
-	flags = append(flags, "--bucket", "file://"+b.TempDir())
-	var all []*rig.Virga
-	for _, address := range peers {
-		all = append(all, rig.NewMember(b, "gateway,metadata,storage", address, peers, flags...))
-		all[len(all)-1].Launch()
-	}
-	for _, virga := range all {
-		virga.WaitReady()
-	}
-	return all[0]
+	roles := slices.Repeat([]string{"gateway,metadata,storage"}, nodes)
+	return startCluster(b, nodes, roles, append(flags, "--bucket", "file://"+b.TempDir())...)[0]
 }
 
 // BenchmarkLocalAck takes turns at a write to a local topic, a sync of as many

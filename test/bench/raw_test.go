@@ -4,7 +4,6 @@ package bench
 
 import (
 	"crypto/rand"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -17,8 +16,14 @@ import (
 	"virga/test/internal/rig"
 )
 
-// raw returns the MiB/s of plain 8 MiB PUTs and GETs, eight at a time.
-func raw(b *testing.B, url string, mib int) (put, get float64) {
+// A limit is what the bucket itself can do.
+type limit struct {
+	put, get     float64 // MiB/s
+	putCPUPerGiB float64 // MinIO's seconds
+}
+
+// raw measures plain 8 MiB PUTs and GETs, eight at a time.
+func raw(b *testing.B, minio *rig.MinIO, url string, mib int) (l limit) {
 	const objectMiB, parallel = 8, 8
 	for _, pair := range rig.Credentials() {
 		name, value, _ := strings.Cut(pair, "=")
@@ -46,28 +51,12 @@ func raw(b *testing.B, url string, mib int) (put, get float64) {
 		}
 		return float64(mib) / time.Since(start).Seconds()
 	}
-	put = rate(func(key string) error { return store.Put(b.Context(), key, body) })
-	get = rate(func(key string) error {
+	l.putCPUPerGiB = cpuDuring(func() {
+		l.put = rate(func(key string) error { return store.Put(b.Context(), key, body) })
+	}, minio.Process) * 1024 / float64(mib)
+	l.get = rate(func(key string) error {
 		_, err := store.Get(b.Context(), key, 0, int64(len(body)))
 		return err
 	})
-	return put, get
-}
-
-// figures collects each round's measurements, by unit.
-type figures map[string][]float64
-
-func (f figures) add(round map[string]float64) {
-	for unit, value := range round {
-		f[unit] = append(f[unit], value)
-	}
-}
-
-// report gives the median of each.
-func (f figures) report(b *testing.B) {
-	b.ReportMetric(0, "ns/op")
-	for unit, values := range f {
-		slices.Sort(values)
-		b.ReportMetric(values[len(values)/2], unit)
-	}
+	return l
 }

@@ -1,0 +1,122 @@
+//go:build system
+
+package bench
+
+import (
+	"encoding/json"
+	"os/exec"
+	"slices"
+	"strconv"
+	"testing"
+
+	"virga/test/internal/rig"
+)
+
+// rounds is how many runs stand behind a median.
+const rounds = 3
+
+// phase is what `virga bench --json` says of one phase.
+type phase struct {
+	MiBPerSecond float64 `json:"mib_per_second"`
+	Latency      struct {
+		P50, P99 float64
+	} `json:"latency_ms"`
+	Cost struct {
+		PUTsPerGiB       float64 `json:"puts_per_gib"`
+		GETsPerGiB       float64 `json:"gets_per_gib"`
+		CPUSecondsPerGiB float64 `json:"cpu_seconds_per_gib"`
+		PeakMemoryMiB    float64 `json:"peak_memory_mib"`
+	} `json:"cost"`
+}
+
+func benchCommand(t testing.TB, brokers string, args ...string) *exec.Cmd {
+	return rig.Command(t, rig.Binary(t), append([]string{"bench", "--json", "--brokers", brokers}, args...)...)
+}
+
+// drive runs `virga bench` against any cluster.
+func drive(t testing.TB, brokers string, args ...string) []phase {
+	t.Helper()
+	var result struct{ Phases []phase }
+	if err := json.Unmarshal([]byte(rig.Run(t, benchCommand(t, brokers, args...))), &result); err != nil {
+		t.Fatal(err)
+	}
+	return result.Phases
+}
+
+// runBench drives the topic "bench" of one node, and also has what that cost it.
+func runBench(t testing.TB, virga *rig.Virga, args ...string) phase {
+	t.Helper()
+	return drive(t, virga.Addr, append([]string{"--metrics", virga.HTTP + "/metrics", "--topic", "bench"}, args...)...)[0]
+}
+
+// writing gives the arguments that write so many MiB of 1 KiB incompressible records.
+func writing(mib, partitions int) []string {
+	return []string{"--mode", "produce", "--partitions", strconv.Itoa(partitions), "--size", strconv.Itoa(mib) + "MiB"}
+}
+
+// cpuDuring returns the CPU seconds that the processes take while work runs.
+func cpuDuring(work func(), processes ...*rig.Process) (seconds float64) {
+	for _, p := range processes {
+		seconds -= p.Usage().CPUSeconds
+	}
+	work()
+	for _, p := range processes {
+		seconds += p.Usage().CPUSeconds
+	}
+	return seconds
+}
+
+// startCluster runs a node for each entry of roles, the metadata nodes first. The
+// flags need a --bucket.
+func startCluster(t testing.TB, metadataNodes int, roles []string, flags ...string) []*rig.Virga {
+	peers := make([]string, metadataNodes)
+	for i := range peers {
+		peers[i] = rig.FreeAddr(t)
+	}
+	return startMembers(t, peers, roles, flags...)
+}
+
+func startMembers(t testing.TB, peers, roles []string, flags ...string) []*rig.Virga {
+	addresses, nodes := slices.Clone(peers), make([]*rig.Virga, len(roles))
+	for i := range nodes {
+		if i == len(addresses) {
+			addresses = append(addresses, rig.FreeAddr(t))
+		}
+		nodes[i] = rig.NewMember(t, roles[i], addresses[i], peers, flags...)
+		nodes[i].Launch()
+	}
+	for _, node := range nodes {
+		node.WaitReady()
+	}
+	return nodes
+}
+
+// figures collects each round's measurements, by unit.
+type figures map[string][]float64
+
+func (f figures) add(round map[string]float64) {
+	for unit, value := range round {
+		f[unit] = append(f[unit], value)
+	}
+}
+
+// report gives the median of each.
+func (f figures) report(b *testing.B) {
+	b.ReportMetric(0, "ns/op")
+	for unit, values := range f {
+		slices.Sort(values)
+		b.ReportMetric(values[len(values)/2], unit)
+	}
+}
+
+// medians reports the median of each figure over the rounds.
+func medians(b *testing.B, measure func(round int) map[string]float64) {
+	all, round := figures{}, 0
+	for b.Loop() {
+		for range rounds {
+			all.add(measure(round))
+			round++
+		}
+	}
+	all.report(b)
+}

@@ -1,0 +1,130 @@
+//go:build system
+
+package bench
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"virga/test/internal/rig"
+)
+
+func startKafka(b *testing.B, nodes int) (brokers string, processes []*rig.Process) {
+	cluster := rig.NewKafkaCluster(b, nodes)
+	for _, node := range cluster {
+		node.Launch()
+		processes = append(processes, node.Process)
+	}
+	for _, node := range cluster {
+		node.WaitReady()
+	}
+	return cluster[0].Addr, processes
+}
+
+// BenchmarkKafkaReplicated sets three nodes with local topics against three brokers.
+// Throughput is at saturation, and latency at 10 MiB/s.
+func BenchmarkKafkaReplicated(b *testing.B) {
+	const mib = 512
+	kafka, kafkaProcesses := startKafka(b, 3)
+	nodes := startCluster(b, 3, slices.Repeat([]string{"gateway,metadata,storage"}, 3),
+		"--bucket", "file://"+b.TempDir(), "--memory", "1GiB", "--set", "default.storage.mode=local")
+	virgaProcesses := []*rig.Process{nodes[0].Process, nodes[1].Process, nodes[2].Process}
+	measure := func(brokers, property string, processes []*rig.Process) (rate, cpu, p99 float64) {
+		topic := []string{"--replicas", "3", "--topic-config", "min.insync.replicas=2", "--topic-config", property}
+		cpu = cpuDuring(func() { rate = drive(b, brokers, append(writing(mib, 16), topic...)...)[0].MiBPerSecond }, processes...)
+		paced := drive(b, brokers, append(topic, "--mode", "produce", "--rate", "10MiB", "--duration", "5s")...)
+		return rate, cpu * 1024 / mib, paced[0].Latency.P99
+	}
+	measure(kafka, "flush.messages=1", kafkaProcesses) // for its compiler to warm up
+	medians(b, func(int) map[string]float64 {
+		measured := map[string]float64{}
+		for _, c := range []struct{ name, ours, theirs string }{
+			{"synced", "write.caching=false", "flush.messages=1"},
+			{"cached", "write.caching=true", "cleanup.policy=delete"},
+		} {
+			rate, cpu, p99 := measure(nodes[0].Addr, c.ours, virgaProcesses)
+			theirRate, theirCPU, theirP99 := measure(kafka, c.theirs, kafkaProcesses)
+			compare(measured, c.name+"-MiB/s", rate, theirRate)
+			compare(measured, c.name+"-CPU-s/GiB", cpu, theirCPU)
+			compare(measured, c.name+"-p99-ms", p99, theirP99)
+		}
+		return measured
+	})
+}
+
+func compare(measured map[string]float64, unit string, virga, kafka float64) {
+	measured[unit], measured[unit+"-kafka"], measured[unit+"-ratio"] = virga, kafka, virga/kafka
+}
+
+var perfTestRate = regexp.MustCompile(`\(([\d.]+) MB/sec\).*99\.9th`)
+
+// BenchmarkKafkaUntunedProducer writes one partition with the Java producer's defaults.
+func BenchmarkKafkaUntunedProducer(b *testing.B) {
+	minio := rig.StartMinIO(b)
+	kafka, _ := startKafka(b, 1)
+	tiered := rig.StartVirga(b, "--bucket", minio.BucketURL("tiered"), "--set", "default.storage.mode=tiered")
+	cloud := rig.StartVirga(b, "--bucket", minio.BucketURL("cloud"))
+	rate := func(brokers string, records int) float64 {
+		output := rig.Run(b, rig.ProductionJava(b, "512M", "org.apache.kafka.tools.ProducerPerformance",
+			"--bootstrap-server", brokers, "--topic", "untuned", "--num-records", strconv.Itoa(records),
+			"--record-size", "1024", "--throughput", "-1").Command(b))
+		match := perfTestRate.FindStringSubmatch(output)
+		if match == nil {
+			b.Fatalf("no summary in %s", output)
+		}
+		rate, err := strconv.ParseFloat(match[1], 64)
+		if err != nil {
+			b.Fatal(err)
+		}
+		return rate
+	}
+	rate(kafka, 200_000) // for its compiler to warm up
+	medians(b, func(int) map[string]float64 {
+		measured := map[string]float64{"cloud-MiB/s": rate(cloud.Addr, 3000)}
+		compare(measured, "tiered-MiB/s", rate(tiered.Addr, 200_000), rate(kafka, 200_000))
+		return measured
+	})
+}
+
+// BenchmarkKafkaStart times one empty node from its launch to its first
+// acknowledgement, and takes its memory five seconds later.
+func BenchmarkKafkaStart(b *testing.B) {
+	measure := func(node *rig.Process, addr string) (ms, mib float64) {
+		const pause = 10 * time.Millisecond
+		client, err := kgo.NewClient(kgo.SeedBrokers(addr), kgo.AllowAutoTopicCreation(), kgo.UnknownTopicRetries(-1),
+			kgo.MetadataMinAge(pause), kgo.RetryBackoffFn(func(int) time.Duration { return pause }), kgo.ProducerLinger(0))
+		if err != nil {
+			b.Fatal(err)
+		}
+		defer client.Close()
+		ctx, cancel := context.WithTimeout(b.Context(), time.Minute)
+		defer cancel()
+		began := time.Now()
+		node.Launch()
+		defer node.Kill()
+		for client.Ping(ctx) != nil && ctx.Err() == nil {
+			time.Sleep(pause)
+		}
+		if err := client.ProduceSync(ctx, &kgo.Record{Topic: "first"}).FirstErr(); err != nil {
+			b.Fatal(err)
+		}
+		ms = time.Since(began).Seconds() * 1000
+		time.Sleep(5 * time.Second)
+		return ms, node.Usage().ResidentMiB
+	}
+	medians(b, func(int) map[string]float64 {
+		virga, kafka := rig.NewVirga(b), rig.NewKafkaCluster(b, 1)[0]
+		ms, mib := measure(virga.Process, virga.Addr)
+		theirMS, theirMiB := measure(kafka.Process, kafka.Addr)
+		measured := map[string]float64{}
+		compare(measured, "start-ms", ms, theirMS)
+		compare(measured, "idle-MiB", mib, theirMiB)
+		return measured
+	})
+}

@@ -1,0 +1,44 @@
+//go:build system
+
+package bench
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/internal/node/nodetest"
+	"virga/test/internal/rig"
+)
+
+// BenchmarkMemory gives the peak of resident memory over --memory, under loads that
+// would each grow an unbounded queue or table.
+func BenchmarkMemory(b *testing.B) {
+	const memoryMiB = 1024
+	minio := rig.StartMinIO(b)
+	slow, buckets := slowed(b, minio), 0
+	peak := func(minio *rig.MinIO, load func(*rig.Virga)) float64 {
+		buckets++
+		virga := rig.StartVirga(b, "--memory", fmt.Sprint(memoryMiB, "MiB"), "--bucket", minio.BucketURL(fmt.Sprint("memory", buckets)))
+		defer virga.Kill()
+		load(virga)
+		return virga.Usage().PeakMiB / memoryMiB
+	}
+	medians(b, func(int) map[string]float64 {
+		return map[string]float64{
+			"100000-partitions": peak(minio, func(virga *rig.Virga) {
+				drive(b, virga.Addr, "--partitions", "100000", "--size", "512MiB", "--topic", "wide")
+			}),
+			"5000-connections": peak(minio, func(virga *rig.Virga) {
+				for range 5000 {
+					nodetest.Do[*kmsg.ApiVersionsResponse](dial(b, virga), &kmsg.ApiVersionsRequest{})
+				}
+				drive(b, virga.Addr, "--size", "1GiB", "--topic", "crowded")
+			}),
+			"overload": peak(slow, func(virga *rig.Virga) {
+				drive(b, virga.Addr, append(writing(2048, 256), "--producers", "64", "--in-flight", "2GiB", "--record-size", "4KiB")...)
+			}),
+		}
+	})
+}

@@ -1,0 +1,49 @@
+//go:build system
+
+package bench
+
+import (
+	"fmt"
+	"testing"
+
+	"virga/test/internal/rig"
+)
+
+// promptly makes a node merge while a short run still writes.
+var promptly = []string{"--set", "merge.after.ms=1000", "--set", "housekeeping.interval.ms=200"}
+
+// writeMerged returns once no fresh segment is left.
+func writeMerged(b *testing.B, virga *rig.Virga, mib, partitions int) phase {
+	write := runBench(b, virga, writing(mib, partitions)...)
+	rig.Eventually(b, func() error {
+		if fresh := virga.Metric("virga_housekeeping_backlog", "queue=fresh"); fresh > 0 {
+			return fmt.Errorf("%v segments are not merged", fresh)
+		}
+		return nil
+	})
+	return write
+}
+
+// BenchmarkMerged writes with merging on, and replays the result from a cold cache.
+// The costs of writing are the node's own from its start until all is merged.
+func BenchmarkMerged(b *testing.B) {
+	const mib = 1024 // so that totals are per GiB
+	minio := rig.StartMinIO(b)
+	medians(b, func(round int) map[string]float64 {
+		limit := raw(b, minio, minio.BucketURL(fmt.Sprint("raw", round)), mib)
+		virga := rig.StartVirga(b, append(promptly, "--bucket", minio.BucketURL(fmt.Sprint("virga", round)))...)
+		defer virga.Stop()
+		write := writeMerged(b, virga, mib, 256)
+		measured := map[string]float64{
+			"write-MiB/s": write.MiBPerSecond, "write/raw": write.MiBPerSecond / limit.put,
+			"write-PUTs/GiB":  virga.Metric("virga_bucket_requests_total", "verb=put"),
+			"write-GETs/GiB":  virga.Metric("virga_bucket_requests_total", "verb=get"),
+			"write-CPU-s/GiB": virga.Usage().CPUSeconds,
+		}
+		virga.Restart()
+		read := runBench(b, virga, "--mode", "consume")
+		measured["replay-MiB/s"], measured["replay/raw"] = read.MiBPerSecond, read.MiBPerSecond/limit.get
+		measured["replay-GETs/GiB"] = read.Cost.GETsPerGiB
+		return measured
+	})
+}

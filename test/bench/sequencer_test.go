@@ -1,0 +1,97 @@
+//go:build system
+
+package bench
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"virga/internal/ids"
+	"virga/internal/metapb"
+	"virga/internal/peer"
+	"virga/metadata"
+	"virga/test/internal/rig"
+)
+
+// BenchmarkSequencer has three metadata nodes commit segments that were never
+// written. Each has one idempotent batch for each of its partitions.
+func BenchmarkSequencer(b *testing.B) {
+	const gateways, partitions, commits = 4, 256, 250
+	medians(b, func(int) map[string]float64 {
+		peers := []string{rig.FreeAddr(b), rig.FreeAddr(b), rig.FreeAddr(b)}
+		nodes := startMembers(b, peers, []string{"metadata", "metadata", "metadata", "gateway"},
+			"--bucket", "file://"+b.TempDir(), "--memory", "1GiB", "--set", unmerged)
+		rig.Run(b, rig.Command(b, rig.Binary(b), "topic", "create", "ordered", "--partitions", strconv.Itoa(gateways*partitions), "--brokers", nodes[3].Addr))
+		nodes[3].Stop()
+		members := []*rig.Process{nodes[0].Process, nodes[1].Process, nodes[2].Process}
+		var writers errgroup.Group
+		began := time.Now()
+		cpu := cpuDuring(func() {
+			for gateway := range int32(gateways) {
+				writers.Go(func() error { return commitSegments(b.Context(), peers, gateway*partitions, partitions, commits) })
+			}
+			if err := writers.Wait(); err != nil {
+				b.Fatal(err)
+			}
+		}, members...)
+		seconds := time.Since(began).Seconds()
+		for _, member := range members {
+			member.Kill()
+		}
+		const extents = gateways * partitions * commits
+		return map[string]float64{"extents/s": extents / seconds, "cores": cpu / seconds, "CPU-µs/extent/member": cpu * 1e6 / extents / 3}
+	})
+}
+
+func commitSegments(ctx context.Context, peers []string, first, partitions, commits int32) error {
+	const batchBytes, records = 32 << 10, 32
+	logger := slog.New(slog.DiscardHandler)
+	network, err := peer.New(peer.Config{Secret: rig.ClusterSecret, Logger: logger})
+	if err != nil {
+		return err
+	}
+	defer network.Close()
+	client := metadata.NewClient(metadata.ClientOptions{Network: network, Peers: peers, Logger: logger})
+	defer client.Close(ctx)
+	client.Register(&metapb.Gateway{}, func() *metapb.Load { return nil })
+	session, err := client.Session(ctx)
+	if err != nil {
+		return err
+	}
+	catalog, err := client.Catalog(ctx, metadata.Selection{All: true})
+	if err != nil {
+		return err
+	}
+	producer, err := session.NewProducer(ctx)
+	if err != nil {
+		return err
+	}
+	for n := range commits {
+		commit := &metapb.Commit{Segment: session.NewSegment().Append(nil), SegmentBytes: int64(partitions) * batchBytes, ProducerExpiryMs: time.Hour.Milliseconds()}
+		for i := range partitions {
+			commit.Partitions = append(commit.Partitions, &metapb.CommitPartition{
+				Id:     &metapb.PartitionID{Topic: catalog.Named("ordered").GetId(), Index: first + i},
+				Blocks: []*metapb.Block{{Position: int64(i) * batchBytes, Length: batchBytes}},
+				Batches: []*metapb.CommitBatch{{
+					Bytes: batchBytes, Records: records, MaxTimestamp: time.Now().UnixMilli(), Producer: int64(producer), Sequence: n * records,
+				}},
+			})
+		}
+		verdicts, err := session.Commit(1, ids.Number(n+1), []*metapb.Commit{commit})
+		if err != nil {
+			return err
+		}
+		for _, verdict := range verdicts[0] {
+			if verdict.GetRefusal() != 0 || verdict.GetBase() != int64(n*records) {
+				return fmt.Errorf("commit %d got %v", n, verdict)
+			}
+		}
+	}
+	return nil
+}

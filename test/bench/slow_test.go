@@ -1,0 +1,89 @@
+//go:build system
+
+package bench
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"sync"
+	"testing"
+	"time"
+
+	"virga/test/internal/rig"
+)
+
+// slowed returns minio behind delays like those of S3.
+func slowed(b *testing.B, minio *rig.MinIO) *rig.MinIO {
+	target, err := url.Parse(minio.Endpoint)
+	if err != nil {
+		b.Fatal(err)
+	}
+	var mu sync.Mutex
+	random := rand.New(rand.NewPCG(1, 1))
+	logNormal := func(p50, p99 time.Duration) time.Duration {
+		const deviationsAtP99 = 2.326
+		mu.Lock()
+		defer mu.Unlock()
+		return time.Duration(float64(p50) * math.Pow(float64(p99)/float64(p50), random.NormFloat64()/deviationsAtP99))
+	}
+	proxy := httputil.NewSingleHostReverseProxy(target) // keeps Host, which is signed
+	proxy.Transport = &http.Transport{MaxIdleConnsPerHost: 256}
+	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPut {
+			time.Sleep(logNormal(100*time.Millisecond, 400*time.Millisecond))
+		} else {
+			time.Sleep(logNormal(30*time.Millisecond, 150*time.Millisecond))
+		}
+		proxy.ServeHTTP(w, r)
+	}))
+	b.Cleanup(server.Close)
+	return &rig.MinIO{Process: minio.Process, Endpoint: server.URL}
+}
+
+// BenchmarkSlowReplay reads one merged partition from a cold cache.
+func BenchmarkSlowReplay(b *testing.B) {
+	const mib = 512
+	minio := rig.StartMinIO(b)
+	virga := rig.StartVirga(b, append(promptly, "--bucket", minio.BucketURL("replay"))...)
+	writeMerged(b, virga, mib, 1)
+	virga.Args = append(virga.Args, "--bucket", slowed(b, minio).BucketURL("replay"))
+	medians(b, func(round int) map[string]float64 {
+		limit := raw(b, minio, minio.BucketURL(fmt.Sprint("raw", round)), mib)
+		virga.Restart()
+		read := runBench(b, virga, "--mode", "consume")
+		return map[string]float64{"replay-MiB/s": read.MiBPerSecond, "replay/raw": read.MiBPerSecond / limit.get}
+	})
+}
+
+// BenchmarkSlowTail writes 20 MiB/s through one gateway and follows it through
+// another, alone and beside a replay.
+func BenchmarkSlowTail(b *testing.B) {
+	brokers := rig.FreeAddr(b)
+	nodes := startCluster(b, 1, []string{"gateway,metadata", "gateway"},
+		"--bucket", slowed(b, rig.StartMinIO(b)).BucketURL("tail"), "--memory", "1GiB", "--advertise", brokers, "--set", unmerged)
+	split(b, brokers, nodes[1].Addr, nodes[0].Addr)
+	drive(b, brokers, append(writing(2048, 16), "--topic", "old")...)
+	tail := func() []phase { return drive(b, brokers, "--mode", "tail", "--rate", "20MiB", "--duration", "10s") }
+	medians(b, func(int) map[string]float64 {
+		alone := tail()
+		ack, arrival := alone[0].Latency, alone[1].Latency
+		replay := benchCommand(b, brokers, "--mode", "consume", "--topic", "old")
+		if err := replay.Start(); err != nil {
+			b.Fatal(err)
+		}
+		beside := tail()[1].Latency
+		if err := replay.Wait(); err != nil {
+			b.Fatal(err)
+		}
+		return map[string]float64{
+			"ack-p50-ms": ack.P50, "ack-p99-ms": ack.P99, "arrival-p50-ms": arrival.P50, "arrival-p99-ms": arrival.P99,
+			"arrival-ack-ms": arrival.P50 - ack.P50, "beside-replay-p99-ms": beside.P99, "beside/alone": beside.P99 / arrival.P99,
+		}
+	})
+}
