@@ -179,6 +179,27 @@ func TestEveryUploadCarriesAChecksumThatTheStoreKnows(t *testing.T) {
 	}
 }
 
+func TestAConnectionIsNotUsedAfterARefusedCreate(t *testing.T) {
+	var last atomic.Value
+	b := open(t, func(w http.ResponseWriter, r *http.Request, store http.Handler) {
+		if r.Header.Get("If-None-Match") != "" {
+			last.Store(r.RemoteAddr)
+			_, _ = io.Copy(io.Discard, r.Body)
+			fail(w, http.StatusPreconditionFailed, "PreconditionFailed", "it exists")
+			return
+		}
+		if last.Load() == r.RemoteAddr {
+			t.Errorf("%s came on the connection that MinIO would have dropped", r.Method)
+		}
+		store.ServeHTTP(w, r)
+	})
+	must(t, b.Put(t.Context(), "key", []byte("first")))
+	if err := b.Create(t.Context(), "key", []byte("second")); !errors.Is(err, bucket.ErrExists) {
+		t.Fatalf("got %v, want %v", err, bucket.ErrExists)
+	}
+	must(t, b.Put(t.Context(), "other", []byte("third")))
+}
+
 func TestBulkDelete(t *testing.T) {
 	onBulk := func(bulk meddler) meddler {
 		return func(w http.ResponseWriter, r *http.Request, store http.Handler) {

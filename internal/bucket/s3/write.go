@@ -38,6 +38,8 @@ func (s *store) write(ctx context.Context, key string, body []byte, ifNoneMatch 
 		output, err = s.upload(ctx, key, body, ifNoneMatch, useCRC)
 	}
 	if replyOf(err).status == http.StatusPreconditionFailed {
+		// MinIO drops the connection after this reply, which would fail the next request.
+		s.transport.CloseIdleConnections()
 		return bucket.ErrExists
 	}
 	if err == nil && (!useCRC || output.ChecksumCRC32C == nil) {
