@@ -213,12 +213,9 @@ func (c *core) spawn(work func() error) {
 	})
 }
 
+// fail does not log: the first cause goes to the owner, who reports it.
 func (c *core) fail(err error) {
-	if c.life.Err() == nil {
-		err = advise(err)
-		c.logger.Error("the metadata node has stopped", "error", err)
-		c.stop(err)
-	}
+	c.stop(advise(err))
 }
 
 // advise adds the way out to an error about damage.
