@@ -5,7 +5,8 @@
   <version>0</version>
   <packaging>pom</packaging>
   <properties>
-    <kafka.version>4.4.0</kafka.version>
+    <!-- The file connectors cannot be had for every release, and run only with their own. -->
+    <kafka.version>4.0.0</kafka.version>
   </properties>
   <dependencies>
     <dependency>
@@ -16,8 +17,7 @@
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>connect-file</artifactId>
-      <!-- Not published for every release. It needs only the connector API, which the runtime brings. -->
-      <version>4.0.0</version>
+      <version>${kafka.version}</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>
