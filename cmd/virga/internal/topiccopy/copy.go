@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -92,8 +93,8 @@ func Run(ctx context.Context, c *client.Client, config Config) (Result, error) {
 
 // remaining cuts from the source's spans what earlier runs have copied.
 func remaining(ctx context.Context, c *client.Client, t *topics, whole []client.Span) (rest []client.Span, resumed bool, err error) {
-	offsets, err := c.Admin.FetchOffsets(kadm.RequireStable(ctx), t.name())
-	if err = errors.Join(err, offsets.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+	offsets, err := savedOffsets(ctx, c, t)
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return nil, false, fmt.Errorf("cannot tell how far the copy has got: %w", err)
 	}
 	for _, span := range whole {
@@ -113,6 +114,17 @@ func remaining(ctx context.Context, c *client.Client, t *topics, whole []client.
 	return rest, false, c.Scan(ctx, present, func([]*kgo.Record, int64) error {
 		return fmt.Errorf("topic %q has records, and no copy from %q is under way; choose another target", t.target.Topic, t.source.Topic)
 	})
+}
+
+// savedOffsets waits for the group's coordinator, which a new Kafka cluster sets
+// up only when it is first asked for.
+func savedOffsets(ctx context.Context, c *client.Client, t *topics) (kadm.OffsetResponses, error) {
+	for deadline := time.Now().Add(transactionTimeout); ; time.Sleep(newTopicPause) {
+		offsets, err := c.Admin.FetchOffsets(kadm.RequireStable(ctx), t.name())
+		if err = errors.Join(err, offsets.Error()); !kerr.IsRetriable(err) || ctx.Err() != nil || time.Now().After(deadline) {
+			return offsets, err
+		}
+	}
 }
 
 // compare counts the records of the source up to where it was copied, and those
