@@ -9,10 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"virga/cmd/virga/internal/client"
@@ -62,7 +59,11 @@ func Run(ctx context.Context, c *client.Client, config Config) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	rest, resumed, err := remaining(ctx, c, t, whole)
+	at, err := loadPosition(ctx, c, t)
+	if err != nil {
+		return Result{}, err
+	}
+	rest, err := remaining(ctx, c, t, at, whole)
 	if err != nil {
 		return Result{}, err
 	}
@@ -70,12 +71,12 @@ func Run(ctx context.Context, c *client.Client, config Config) (Result, error) {
 		return Result{}, err
 	}
 
-	result, total := Result{Resumed: resumed, Compacted: t.compacted}, int64(0)
+	result, total := Result{Resumed: len(at) > 0, Compacted: t.compacted}, int64(0)
 	for _, span := range whole {
 		total += span.End - span.Start
 	}
 	err = c.Scan(ctx, rest, func(records []*kgo.Record, left int64) error {
-		if err := w.commit(ctx, records); err != nil {
+		if err := w.commit(ctx, records, at.advance(records)); err != nil {
 			return err
 		}
 		result.Copied += int64(len(records))
@@ -92,39 +93,22 @@ func Run(ctx context.Context, c *client.Client, config Config) (Result, error) {
 }
 
 // remaining cuts from the source's spans what earlier runs have copied.
-func remaining(ctx context.Context, c *client.Client, t *topics, whole []client.Span) (rest []client.Span, resumed bool, err error) {
-	offsets, err := savedOffsets(ctx, c, t)
-	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return nil, false, fmt.Errorf("cannot tell how far the copy has got: %w", err)
-	}
+func remaining(ctx context.Context, c *client.Client, t *topics, from position, whole []client.Span) (rest []client.Span, err error) {
 	for _, span := range whole {
-		if saved, ok := offsets.Lookup(span.Topic, span.Index); ok && saved.At >= 0 {
-			span.Start, resumed = max(span.Start, saved.At), true
-		}
+		span.Start = max(span.Start, from[span.Index])
 		rest = append(rest, span)
 	}
-	if resumed {
-		return rest, true, nil
+	if len(from) > 0 {
+		return rest, nil
 	}
 	// A first run that was killed early leaves aborted records, so offsets do not tell.
 	present, err := c.CommittedSpans(ctx, t.target.Topic)
 	if err != nil {
-		return nil, false, err
+		return nil, err
 	}
-	return rest, false, c.Scan(ctx, present, func([]*kgo.Record, int64) error {
+	return rest, c.Scan(ctx, present, func([]*kgo.Record, int64) error {
 		return fmt.Errorf("topic %q has records, and no copy from %q is under way; choose another target", t.target.Topic, t.source.Topic)
 	})
-}
-
-// savedOffsets waits for the group's coordinator, which a new Kafka cluster sets
-// up only when it is first asked for.
-func savedOffsets(ctx context.Context, c *client.Client, t *topics) (kadm.OffsetResponses, error) {
-	for deadline := time.Now().Add(transactionTimeout); ; time.Sleep(newTopicPause) {
-		offsets, err := c.Admin.FetchOffsets(kadm.RequireStable(ctx), t.name())
-		if err = errors.Join(err, offsets.Error()); !kerr.IsRetriable(err) || ctx.Err() != nil || time.Now().After(deadline) {
-			return offsets, err
-		}
-	}
 }
 
 // compare counts the records of the source up to where it was copied, and those

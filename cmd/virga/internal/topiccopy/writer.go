@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -53,15 +51,11 @@ func newWriter(ctx context.Context, c *client.Client, t *topics) (*writer, error
 }
 
 // commit writes records, and the offsets after them, in one transaction.
-func (w *writer) commit(ctx context.Context, records []*kgo.Record) error {
+func (w *writer) commit(ctx context.Context, records []*kgo.Record, next []kmsg.TxnOffsetCommitRequestTopicPartition) error {
 	ctx, cancel := context.WithTimeout(ctx, transactionTimeout)
 	defer cancel()
 	if err := w.kafka.BeginTransaction(); err != nil {
 		return err
-	}
-	next := map[int32]int64{}
-	for _, r := range records {
-		next[r.Partition] = r.Offset + 1
 	}
 	err := w.write(ctx, records)
 	if err == nil {
@@ -107,7 +101,7 @@ func (w *writer) place(r *kgo.Record) int32 {
 	return int32(w.byKey.Partition(r, n))
 }
 
-func (w *writer) saveOffsets(ctx context.Context, next map[int32]int64) error {
+func (w *writer) saveOffsets(ctx context.Context, next []kmsg.TxnOffsetCommitRequestTopicPartition) error {
 	id, epoch, err := w.kafka.ProducerID(ctx)
 	if err != nil {
 		return err
@@ -120,10 +114,7 @@ func (w *writer) saveOffsets(ctx context.Context, next map[int32]int64) error {
 	if err := kerr.ErrorForCode(added.ErrorCode); err != nil {
 		return err
 	}
-	topic := kmsg.TxnOffsetCommitRequestTopic{Topic: w.source.Topic}
-	for _, index := range slices.Sorted(maps.Keys(next)) {
-		topic.Partitions = append(topic.Partitions, kmsg.TxnOffsetCommitRequestTopicPartition{Partition: index, Offset: next[index], LeaderEpoch: -1})
-	}
+	topic := kmsg.TxnOffsetCommitRequestTopic{Topic: w.source.Topic, Partitions: next}
 	request := &kmsg.TxnOffsetCommitRequest{
 		TransactionalID: name, Group: name, ProducerID: id, ProducerEpoch: epoch, Generation: -1, Topics: []kmsg.TxnOffsetCommitRequestTopic{topic},
 	}
