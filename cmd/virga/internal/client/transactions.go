@@ -54,6 +54,10 @@ func (c *Client) Transaction(ctx context.Context, id string) (Transaction, error
 	return t, nil
 }
 
+// takeoverTimeout is not the transaction's own, which transaction.max.timeout.ms
+// may have come to forbid. The id's next producer sets another.
+const takeoverTimeout = time.Second
+
 // Abort ends an id's open transaction in the only way that is safe: by taking
 // the id over, so that its producer cannot go on with half a transaction.
 func (c *Client) Abort(ctx context.Context, id string) error {
@@ -64,7 +68,7 @@ func (c *Client) Abort(ctx context.Context, id string) error {
 	if t.State != Ongoing {
 		return fmt.Errorf("transactional id %q has no open transaction; its state is %s", id, t.State)
 	}
-	successor, err := c.Open(kgo.TransactionalID(id), kgo.TransactionTimeout(time.Duration(t.TimeoutMs)*time.Millisecond))
+	successor, err := c.Open(kgo.TransactionalID(id), kgo.TransactionTimeout(takeoverTimeout))
 	if err != nil {
 		return err
 	}
