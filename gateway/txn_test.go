@@ -265,3 +265,24 @@ func TestTransactionsAreListedAcrossPages(t *testing.T) {
 		}
 	})
 }
+
+func TestATimeoutDoesNotWaitForIDsToExpire(t *testing.T) {
+	const idle = 1280 // forgetting them takes 20 commands
+	onLog(t, func(t *testing.T, n *nodetest.Node, c *nodetest.Conn) {
+		for i := range idle {
+			newTransactor(t, c, fmt.Sprint(i))
+		}
+		x := newTransactor(t, c, "x")
+		x.write(0, "v")
+		_, log := n.Disk()
+		time.Sleep(transactionTimeout - 3*time.Second)
+		log.SetSyncTime(500 * time.Millisecond)
+		time.Sleep(7 * time.Second)
+		if n.Metric("virga_transactions_timed_out_total") != 1 {
+			t.Error("the transaction is still open")
+		}
+		if left := len(nodetest.Do[*kmsg.ListTransactionsResponse](c, &kmsg.ListTransactionsRequest{}).TransactionStates); left <= 1 || left > idle {
+			t.Errorf("%d ids are left, so they were not expiring meanwhile", left)
+		}
+	}, nodetest.Set("transactional.id.expiration.ms", "1000"), nodetest.Set("transaction.remove.expired.transaction.cleanup.interval.ms", "58000"))
+}

@@ -53,6 +53,7 @@ func (s *Server) takeOffice(a *archivist) (leave func()) {
 	duties.Go(o.watchDisks)
 	duties.Go(func() { o.planner.Run(ctx) })
 	duties.Go(o.watchTransactions)
+	duties.Go(o.expireTransactionalIDs)
 	duties.Go(func() {
 		if err := o.groups.Run(ctx); err != nil && ctx.Err() == nil {
 			s.options.Logger.Error("the group coordinator stopped", "error", err)

@@ -41,11 +41,17 @@ func newTransactionMetrics(r prometheus.Registerer) transactionMetrics {
 // watchTransactions proposes what time brings about. The state machine checks
 // each proposal again, so one that comes late does nothing.
 func (o *office) watchTransactions() {
-	metrics, sweptAt := o.server.transactions, time.Now()
+	metrics := o.server.transactions
 	defer metrics.open.Set(0)
 	defer metrics.oldestAge.Set(0)
 	for sleep(o.ctx, transactionTick) {
 		o.warn("cannot abort overdue transactions", o.abortOverdue(metrics))
+	}
+}
+
+// expireTransactionalIDs goes through all ids, which no timeout may have to wait for.
+func (o *office) expireTransactionalIDs() {
+	for sweptAt := time.Now(); sleep(o.ctx, transactionTick); {
 		o.warn("cannot expire transactional ids", o.forgetIdle(&sweptAt))
 	}
 }
