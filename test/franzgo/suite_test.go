@@ -6,16 +6,16 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 
 	"virga/test/internal/rig"
 )
 
-// suite is the part of franz-go's tests that needs one plain broker.
+// suite is the part of franz-go's tests that needs one plain broker, and can share it.
 var suite = []string{
 	"Test848RegexBrokerResolves",
 	"TestAddRemovePartitions",
-	"TestClient_Produce",
 	"TestClient_ProduceLargeMessages",
 	"TestConsumeMaxDecompressBatchBytes",
 	"TestConsumeRegex",
@@ -47,15 +47,23 @@ func TestFranzGoSuite(t *testing.T) {
 	binary := filepath.Join(t.TempDir(), "kgo.test")
 	rig.Run(t, rig.Command(t, "go", "test", "-c", "-vet=off", "-o", binary, "github.com/twmb/franz-go/pkg/kgo"))
 
-	t.Run("plain", func(t *testing.T) { runSuite(t, binary, suite) })
-	t.Run("transactions", func(t *testing.T) { runSuite(t, binary, []string{"TestTxnEtl"}) })
+	// The tests mostly wait, so more of them run at once than there are cores.
+	var runs sync.WaitGroup
+	start := func(name string, suite []string, env ...string) {
+		runs.Go(func() { t.Run(name, func(t *testing.T) { runSuite(t, binary, suite, env...) }) })
+	}
+	start("plain", suite)
+	// It makes thousands of round trips, and the rest of a run would wait for it.
+	start("small buffer", []string{"TestClient_Produce"})
+	start("transactions", []string{"TestTxnEtl"})
 	// The client's dialer then cuts connections at random.
-	t.Run("transactions in chaos", func(t *testing.T) { runSuite(t, binary, []string{"TestTxnEtl"}, "KGO_TEST_CHAOS=1") })
+	start("transactions in chaos", []string{"TestTxnEtl"}, "KGO_TEST_CHAOS=1")
+	runs.Wait()
 }
 
 func runSuite(t *testing.T, binary string, suite []string, env ...string) {
 	virga := rig.StartVirga(t)
-	run := rig.Command(t, binary, "-test.v", "-test.timeout=15m", "-test.run=^("+strings.Join(suite, "|")+")$")
+	run := rig.Command(t, binary, "-test.v", "-test.timeout=15m", "-test.parallel=8", "-test.run=^("+strings.Join(suite, "|")+")$")
 	run.Env = append(run.Env, "KGO_SEEDS="+virga.Addr, "KGO_TEST_RF=1", "KGO_TEST_RECORDS=20000")
 	run.Env = append(run.Env, env...)
 	output, err := run.CombinedOutput()

@@ -45,24 +45,19 @@ func TestStreamsCountsExactlyWhileItAndGatewaysAreKilled(t *testing.T) {
 
 	stop := c.feed()
 	c.progress()
-	for _, gateway := range c.gateways {
+	for i, gateway := range c.gateways {
 		gateway.Kill()
 		gateway.Start()
 		c.progress()
 		c.app.Kill()
+		if i == len(c.gateways)-1 {
+			rig.Eventually(t, c.checkCompacted)
+			c.removeStores(state)
+		}
 		c.app.Start()
 		c.progress()
 	}
 	stop()
-	c.await(c.sent)
-
-	rig.Eventually(t, c.checkCompacted)
-	c.app.Kill()
-	c.check(os.RemoveAll(state))
-	c.app.Start()
-	for range words {
-		c.send()
-	}
 	c.await(c.sent)
 	for word, count := range c.counts {
 		if i, _ := strconv.Atoi(word); count != (c.sent-i+words-1)/words {
@@ -71,14 +66,28 @@ func TestStreamsCountsExactlyWhileItAndGatewaysAreKilled(t *testing.T) {
 	}
 }
 
+// wordCount takes seconds of CPU time for each start, most of them to load classes.
 func wordCount(t *testing.T, args ...string) *rig.Process {
 	dir, classes := rig.ToolDir(t, "kafka-streams"), t.TempDir()
 	libs := filepath.Join(dir, "libs", "*")
 	rig.Run(t, rig.Command(t, filepath.Join(dir, "bin", "javac"), "-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC", "-cp", libs, "-d", classes, "programs/WordCount.java"))
 	return rig.NewProcess(t, func() error { return nil }, filepath.Join(dir, "bin", "java"), append([]string{
-		"-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Djava.io.tmpdir=" + t.TempDir(),
+		"-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote",
+		"-Djava.io.tmpdir=" + t.TempDir(),
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", classes + string(filepath.ListSeparator) + libs, "WordCount",
 	}, args...)...)
+}
+
+// removeStores leaves the process's id, without which the application would have to
+// wait for its last transaction to time out.
+func (c *counting) removeStores(state string) {
+	stores, err := filepath.Glob(filepath.Join(state, "count", "*", "rocksdb"))
+	if c.check(err); len(stores) == 0 {
+		c.t.Fatalf("%s holds no store", state)
+	}
+	for _, store := range stores {
+		c.check(os.RemoveAll(filepath.Dir(store)))
+	}
 }
 
 // send writes the words in turn. The producer is idempotent and never gives up.
@@ -92,7 +101,7 @@ func (c *counting) feed() (stop func()) {
 	ctx, cancel := context.WithCancel(c.t.Context())
 	var feeding sync.WaitGroup
 	feeding.Go(func() {
-		for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
+		for ; ctx.Err() == nil; time.Sleep(25 * time.Millisecond) {
 			c.send()
 		}
 	})
