@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"virga/internal/budget"
+	"virga/internal/metapb"
 	"virga/metadata"
 	"virga/objectlog/internal/batch"
 )
@@ -116,6 +117,10 @@ func (r *reply) plan() (steps []step) {
 // were chosen would keep evicted chunks alive.
 func (r *reply) copy(ctx context.Context, steps []step, expected []int) {
 	closed, total := make([]bool, len(r.got)), 0
+	aborts := make([]abortList, len(r.got))
+	for i, place := range r.places {
+		aborts[i] = newAbortList(place.GetAborts())
+	}
 	for _, s := range steps {
 		if total > 0 && r.fetch.MaxBytes-total < batch.HeaderBytes {
 			break
@@ -125,21 +130,24 @@ func (r *reply) copy(ctx context.Context, steps []step, expected []int) {
 			continue
 		}
 		known, _ := r.fetch.limits(r.places[i])
+		var past bool
 		err := r.log.eachBatch(ctx, s.piece, w.Offset, func(b storedBatch) bool {
 			n := len(b.batch)
-			if closed[i] = b.base >= known || total > 0 && (total+n > r.fetch.MaxBytes || len(got.Records)+n > w.MaxBytes); closed[i] {
+			full := total > 0 && (total+n > r.fetch.MaxBytes || len(got.Records)+n > w.MaxBytes)
+			past = b.base >= known
+			if closed[i] = past || full || !aborts[i].admit(b, got.Records == nil); closed[i] {
 				return false
 			}
 			if got.Records == nil {
 				got.Records = make([]byte, 0, max(n, expected[i]))
 			}
-			got.Records, total = b.appendTo(got.Records), total+n
-			aborts := r.places[i].GetAborts()
-			for len(got.Aborts) < len(aborts) && aborts[len(got.Aborts)].GetFirst() <= int64(b.last) {
-				got.Aborts = aborts[:len(got.Aborts)+1]
-			}
+			got.Records, got.Aborts, total = b.appendTo(got.Records), aborts[i].needed(), total+n
 			return true
 		})
+		if past && got.Records == nil {
+			// Compaction went over lost markers, and left no batch that moves the reader on.
+			got.Records, err = piece{extent: s.extent, span: &metapb.Span{Offsets: 1}, base: known - 1}.gap()
+		}
 		if err != nil {
 			// What precedes the failure is served, and the next fetch meets it first.
 			if closed[i] = true; got.Records == nil {

@@ -1,0 +1,85 @@
+package housekeeping_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/internal/batchtest"
+	"virga/internal/clusterapi"
+	"virga/internal/ids"
+	"virga/internal/node/nodetest"
+)
+
+// loseMerged waits for a merge, and wipes the one disk that has its segment.
+func (s *site) loseMerged() {
+	time.Sleep(merged)
+	s.alter("", "balancing.node.availability.timeout.sec", "5")
+	s.replace(s.stores[slices.IndexFunc(s.stores, func(n *nodetest.Node) bool { return s.disk(n).HeldBytes > 0 })])
+	s.until("the loss to be recorded", func() bool { return s.status().Segments == clusterapi.Health{Lost: 1} })
+	s.Restart()
+}
+
+func (s *site) compactOverLoss() {
+	s.alter("t", "delete.retention.ms", "0")
+	s.alter("t", "cleanup.policy", "compact")
+	s.until("the gap to be compacted", func() bool { return s.status().Segments == clusterapi.Health{} })
+	time.Sleep(merged)
+}
+
+func TestALostAbortMarkerHidesNoLaterCommit(t *testing.T) {
+	inSite(t, 0, "segment.ms=1", func(s *site) {
+		m := &model{at: at{"t", 0}, open: map[*transactor][]batchtest.Record{}}
+		h := &history{rig: s.rig, models: []*model{m}}
+		x, y := s.newTransactor("x"), s.newTransactor("y")
+		h.writeIn(y, m)
+		time.Sleep(10 * time.Millisecond) // for two extents, so that a reply can begin before the marker's
+		h.writeIn(x, m)
+		h.end(x, false)
+		marker := m.end - 1
+		s.loseMerged()
+
+		h.writeIn(y, m)
+		h.end(y, false)
+		h.writeIn(x, m)
+		h.end(x, true)
+		expect := func(when string, filter func([]batchtest.Record) []batchtest.Record) {
+			for m.start = 0; m.start <= marker+1; m.start++ {
+				if got, _ := h.readCommitted(m); spell(got...) != spell(filter(m.committed)...) {
+					s.Errorf("%s, from offset %d: read %q, want %q", when, m.start, spell(got...), spell(filter(m.committed)...))
+				}
+			}
+		}
+		expect("over the gap", slices.Clone)
+		s.compactOverLoss()
+		expect("after compaction", newest)
+	})
+}
+
+// A fetch of many partitions is told of few aborts in each, and gets no further than those.
+func TestAReaderGetsPastMoreLostAbortsThanItIsToldOf(t *testing.T) {
+	const aborts, wants = 40, 2000
+	inSite(t, 0, "", func(s *site) {
+		m := &model{at: at{"t", 0}, open: map[*transactor][]batchtest.Record{}}
+		h, x := &history{rig: s.rig, models: []*model{m}}, s.newTransactor("x")
+		for range aborts {
+			h.writeIn(x, m)
+			h.end(x, false)
+		}
+		s.loseMerged()
+		h.writePlainly(m)
+		s.compactOverLoss()
+		for offset := ids.Offset(0); offset < m.end; {
+			s.Restart() // so that the leader is asked
+			request := nodetest.FetchRequest("t", int64(offset), make([]int32, wants)...)
+			request.IsolationLevel = 1
+			batches, err := batchtest.Decode(do[*kmsg.FetchResponse](s.rig, request).Topics[0].Partitions[0].RecordBatches)
+			if err != nil || len(batches) == 0 {
+				s.Fatalf("stuck at %d of %d: %v", offset, m.end, err)
+			}
+			offset = batches[len(batches)-1].LastOffset + 1
+		}
+	})
+}
