@@ -13,12 +13,17 @@ import (
 	"virga/internal/node/nodetest"
 )
 
-// loseMerged waits for a merge, and wipes the one disk that has its segment.
+// loseMerged waits for a merge, and gives up the one disk that has its segment.
 func (s *site) loseMerged() {
 	time.Sleep(merged)
 	s.alter("", "balancing.node.availability.timeout.sec", "5")
-	s.replace(s.stores[slices.IndexFunc(s.stores, func(n *nodetest.Node) bool { return s.disk(n).HeldBytes > 0 })])
+	holder := s.stores[slices.IndexFunc(s.stores, func(n *nodetest.Node) bool { return s.disk(n).HeldBytes > 0 })]
+	wiped := s.disk(holder).ID
+	s.replace(holder)
 	s.until("the loss to be recorded", func() bool { return s.status().Segments == clusterapi.Health{Lost: 1} })
+	if refusal := s.decommission(clusterapi.DecommissionRequest{Address: wiped, Force: true}); refusal != "" {
+		s.Fatal(refusal)
+	}
 	s.Restart()
 }
 
