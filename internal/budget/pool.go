@@ -4,14 +4,18 @@ package budget
 
 import (
 	"context"
+	"math"
 	"slices"
 	"sync"
+	"time"
 )
 
 const (
 	// reserveDivisor and minReserveBytes size a pool's reserve.
 	reserveDivisor  = 8
 	minReserveBytes = 256 << 10
+	// pressureMemory is how soon Pressure forgets: by a factor of e in this time.
+	pressureMemory = 10 * time.Second
 )
 
 // Pool is a budget of bytes.
@@ -30,6 +34,8 @@ type Pool struct {
 	debtor   *Grant    // while used > limit, the grant that overdrew
 	growing  []*waiter // oldest grant first; served before arriving
 	arriving []*waiter
+	mean     float64 // of used, up to meanAt
+	meanAt   time.Time
 }
 
 // A waiter wants its grant raised to a size.
@@ -85,6 +91,22 @@ func (p *Pool) Used() int64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.used
+}
+
+// Pressure returns the share of the pool that was in use lately, from 0 to 1. Use
+// comes in bursts, so a sample of Used says little.
+func (p *Pool) Pressure() float64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.average()
+	return p.mean / float64(p.limit)
+}
+
+// average must run before each change of used.
+func (p *Pool) average() {
+	now, used := time.Now(), float64(min(p.used, p.limit))
+	p.mean = used + (p.mean-used)*math.Exp(-float64(now.Sub(p.meanAt))/float64(pressureMemory))
+	p.meanAt = now
 }
 
 // Waiting returns the number of calls that wait for bytes.
@@ -162,6 +184,7 @@ func (p *Pool) resize(g *Grant, to int64) {
 		g.deposit = false
 		p.deposits -= g.size
 	}
+	p.average()
 	p.used += to - g.size
 	g.size = to
 	if p.used <= p.limit {

@@ -143,3 +143,29 @@ func TestCrowdOfGrowersFinishesWithinTheBound(t *testing.T) {
 		})
 	}
 }
+
+func TestPressureIsTheMeanOfBursts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := New(100)
+		for range 1000 {
+			g, _ := p.TryAcquire(80)
+			time.Sleep(25 * time.Millisecond)
+			g.Release()
+			time.Sleep(75 * time.Millisecond)
+		}
+		if got := p.Pressure(); got < 0.19 || got > 0.21 {
+			t.Errorf("80%% for a quarter of the time gave %v", got)
+		}
+		g, _ := p.TryAcquire(1)
+		if err := g.Grow(t.Context(), 500); err != nil {
+			t.Fatal(err)
+		}
+		if time.Sleep(time.Minute); p.Pressure() < 0.99 || p.Pressure() > 1 {
+			t.Errorf("an overdrawn pool gave %v", p.Pressure())
+		}
+		g.Release()
+		if time.Sleep(time.Minute); p.Pressure() > 0.01 {
+			t.Errorf("an idle pool gave %v", p.Pressure())
+		}
+	})
+}

@@ -31,10 +31,14 @@ type memory struct {
 
 func newMemory(total int64, r prometheus.Registerer) memory {
 	pool := func(name string, percent int64) *budget.Pool { return newPool(name, total/100*percent, r) }
-	return memory{
+	m := memory{
 		requests: pool("requests", requestShare), buffers: pool("buffers", bufferShare), replies: pool("replies", replyShare),
 		jobs: pool("jobs", jobShare), cacheBytes: total / 100 * cacheShare,
 	}
+	promauto.With(r).NewGaugeFunc(
+		prometheus.GaugeOpts{Name: "virga_buffer_pressure_ratio", Help: "Share of the memory for unacknowledged writes that was in use over about ten seconds. Near 1, producers wait."},
+		func() float64 { return max(m.requests.Pressure(), m.buffers.Pressure()) })
+	return m
 }
 
 func storageMemory(c Config) *budget.Pool {

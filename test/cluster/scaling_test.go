@@ -1,0 +1,181 @@
+//go:build synctests
+
+package cluster
+
+import (
+	"context"
+	"encoding/binary"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"virga/internal/node/nodetest"
+)
+
+const (
+	// Each of the flows has a partition, a producer and a consumer.
+	flows          = 16
+	recordInterval = time.Second
+	// A reading covers readingTime, and ends within a minute of the change before it.
+	readingTime = 10 * time.Second
+	settleTime  = time.Minute - readingTime
+)
+
+// scalable is a gateway, simulated or a real process.
+type scalable interface {
+	Metric(name string, labels ...string) float64
+	Stop()
+}
+
+// scaling takes a cluster from one gateway to four and back, under steady load.
+type scaling struct {
+	t           *testing.T
+	addGateway  func() scalable
+	client      func(...kgo.Opt) *kgo.Client
+	recordBytes int
+	// cpu is set where each gateway is a process of its own.
+	cpu bool
+}
+
+func TestGatewaysScaleOutAndBackIn(t *testing.T) {
+	simulate(t, 0, shared, func(t *testing.T, c *nodetest.Cluster) {
+		scaling{
+			t: t, recordBytes: 10 << 10,
+			addGateway: func() scalable { return c.AddGateway() },
+			client:     func(options ...kgo.Opt) *kgo.Client { return balanced(c, options...) },
+		}.run()
+	})
+}
+
+func (s scaling) run() {
+	gateways := []scalable{s.addGateway()}
+	if _, err := kadm.NewClient(s.client()).CreateTopic(s.t.Context(), flows, -1, nil, topic); err != nil {
+		s.t.Fatal(err)
+	}
+	load, stop := context.WithCancel(s.t.Context())
+	var flowing sync.WaitGroup
+	defer flowing.Wait()
+	defer stop()
+	for partition := range int32(flows) {
+		producer := s.client(manual(), kgo.ProducerBatchCompression(kgo.NoCompression()))
+		consumer := s.client(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {partition: kgo.NewOffset().AtStart()}}))
+		flowing.Go(func() { s.produce(load, producer, partition) })
+		flowing.Go(func() { s.consume(load, consumer, partition) })
+		time.Sleep(recordInterval / flows)
+	}
+	time.Sleep(2 * readingTime)
+	one := s.read(gateways)
+
+	start := time.Now()
+	for range 3 {
+		gateways = append(gateways, s.addGateway())
+	}
+	time.Sleep(settleTime - time.Since(start))
+	four := s.read(gateways)
+
+	// The first goes too, so that every connection has to move.
+	for _, g := range gateways[:3] {
+		g.Stop()
+	}
+	time.Sleep(2 * readingTime)
+	again := s.read(gateways[3:])
+
+	s.t.Logf("with one gateway %+v, with four %+v, with one again %+v", one, four, again)
+	for i, share := range four.shares {
+		if share < 0.5/4 {
+			s.t.Errorf("gateway %d of 4 carries %.1f%% of the load", i, 100*share)
+		}
+	}
+	alone := reading{pressure: min(one.pressure, again.pressure), cores: min(one.cores, again.cores)}
+	if four.pressure == 0 || four.pressure > alone.pressure/2 {
+		s.t.Error("the mean buffer pressure did not follow the load")
+	}
+	if s.cpu && (four.cores == 0 || four.cores > alone.cores*3/4) {
+		s.t.Error("the mean use of CPU did not follow the load")
+	}
+}
+
+// reading has each gateway's share of the bytes, and the means that an autoscaler takes.
+type reading struct {
+	shares          []float64
+	pressure, cores float64
+}
+
+func (s scaling) read(gateways []scalable) reading {
+	r, n := reading{shares: make([]float64, len(gateways))}, float64(len(gateways))
+	var total float64
+	count := func(sign float64) {
+		for i, g := range gateways {
+			bytes := sign * (g.Metric("virga_log_appended_bytes_total") + g.Metric("virga_log_read_bytes_total"))
+			r.shares[i], total = r.shares[i]+bytes, total+bytes
+			if s.cpu {
+				r.cores += sign * g.Metric("process_cpu_seconds_total") / readingTime.Seconds() / n
+			}
+		}
+	}
+	count(-1)
+	time.Sleep(readingTime)
+	count(+1)
+	for i, g := range gateways {
+		r.shares[i] /= total
+		r.pressure += g.Metric("virga_buffer_pressure_ratio") / n
+	}
+	return r
+}
+
+// produce writes numbered records until the load ends, and then an empty one.
+func (s scaling) produce(load context.Context, client *kgo.Client, partition int32) {
+	var sent, acknowledged atomic.Uint64
+	send := func(value []byte) {
+		key := binary.BigEndian.AppendUint64(nil, sent.Add(1)-1)
+		client.Produce(s.t.Context(), &kgo.Record{Topic: topic, Partition: partition, Key: key, Value: value}, func(_ *kgo.Record, err error) {
+			if err == nil {
+				acknowledged.Add(1)
+			}
+		})
+	}
+	value := make([]byte, s.recordBytes)
+	for tick := time.Tick(recordInterval); load.Err() == nil; <-tick {
+		send(value)
+	}
+	send(nil)
+	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
+	defer cancel()
+	if err := client.Flush(ctx); err != nil || acknowledged.Load() != sent.Load() {
+		s.t.Errorf("partition %d: %d of %d records were acknowledged: %v", partition, acknowledged.Load(), sent.Load(), err)
+	}
+}
+
+// consume expects every number once, in order and at its own offset, up to the empty record.
+func (s scaling) consume(load context.Context, client *kgo.Client, partition int32) {
+	ctx, cancel := context.WithCancel(s.t.Context())
+	defer cancel()
+	go func() {
+		<-load.Done()
+		select {
+		case <-time.After(patience):
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	for next := int64(0); ; {
+		fetches := client.PollFetches(ctx)
+		if err := fetches.Err(); err != nil {
+			s.t.Errorf("partition %d, after %d records: %v", partition, next, err)
+			return
+		}
+		for r := range fetches.RecordsAll() {
+			if n := int64(binary.BigEndian.Uint64(r.Key)); n != next || r.Offset != next {
+				s.t.Errorf("partition %d has record %d at offset %d, where %d belongs", partition, n, r.Offset, next)
+				return
+			}
+			if next++; len(r.Value) == 0 {
+				return
+			}
+		}
+	}
+}
