@@ -32,7 +32,26 @@ service:
   # host:port of the Service as clients see it. Default: its name in the cluster.
   advertise: ""
 
+# TLS on the Kafka port. Renewed certificates are taken up without a restart.
+tls:
+  # A Secret with tls.crt and tls.key, such as cert-manager makes. It turns TLS on.
+  secret: ""
+  # A Secret with ca.crt. Every client must then show a certificate of that authority.
+  clientCASecret: ""
+
+auth:
+  mode: none # sasl or mtls also turn on ACLs, and need a superuser
+  # A Secret whose key "superusers" has a NAME:PASSWORD on each line.
+  superuserSecret: ""
+  # Stored users, certificates (CN=operator) or tokens' subjects that no ACL binds.
+  superuserNames: []
+  mechanisms: [] # default: SCRAM-SHA-256, SCRAM-SHA-512, PLAIN, and OAUTHBEARER with an issuer
+  oidc:
+    issuer: ""
+    audience: ""
+
 gateway:
+  extraArgs: [] # more flags of virga serve, such as --flush-interval=100ms
   memory: 2Gi # Virga's budget; keep the limit at least a quarter above it
   resources:
     requests: {cpu: "1", memory: 3Gi}
@@ -43,12 +62,16 @@ gateway:
     minReplicas: 2
     maxReplicas: 20
     cpuPercent: 60
+    # Also scale to keep virga_buffer_pressure_ratio below this; 0 is off. It needs
+    # an adapter that serves Prometheus metrics through custom.metrics.k8s.io.
+    bufferPressurePercent: 0
   nodeSelector: {}
   tolerations: []
 
 # These nodes hold the metadata, and the disks of local and tiered topics.
 metadata:
   replicas: 3 # 3 or 5
+  extraArgs: [] # such as --restore
   memory: 1Gi
   resources:
     requests: {cpu: "1", memory: 2Gi}

@@ -80,6 +80,9 @@ args:
   {{- /* Helm reads numbers as floats, and would print 604800000 as 6.048e+08. */}}
   - {{ include "virga.flag" (list "set" (printf "%s=%s" $key (kindIs "string" $value | ternary $value (toJson $value)))) }}
   {{- end }}
+  {{- range $own.extraArgs }}
+  - {{ replace "$" "$$" . | quote }}
+  {{- end }}
 {{- end }}
 
 {{/* Takes (list NAME VALUE). Kubernetes would expand $(X) in an argument. */}}

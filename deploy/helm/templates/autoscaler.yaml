@@ -17,6 +17,12 @@ spec:
       resource:
         name: cpu
         target: {type: Utilization, averageUtilization: {{ .cpuPercent }}}
+    {{- with .bufferPressurePercent }}
+    - type: Pods
+      pods:
+        metric: {name: virga_buffer_pressure_ratio}
+        target: {type: AverageValue, averageValue: {{ mul . 10 }}m}
+    {{- end }}
   # A new gateway is useful at once. Losing one costs its clients a reconnection and its zone some cache.
   behavior:
     scaleUp:

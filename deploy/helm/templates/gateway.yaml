@@ -21,6 +21,7 @@ spec:
             - --roles=gateway
             - --listen=0.0.0.0:9092
             - {{ include "virga.flag" (list "advertise" (include "virga.advertise" .)) }}
+            {{- include "virga.securityArgs" . | trim | nindent 12 }}
           ports:
             - {name: kafka, containerPort: 9092}
             - {name: cluster, containerPort: 9093}
@@ -29,6 +30,15 @@ spec:
             # The Service stops sending connections before the gateway stops taking them.
             preStop:
               sleep: {seconds: 10}
+      {{- with include "virga.secretFiles" . | trim }}
+          volumeMounts:
+            - {name: secrets, mountPath: /etc/virga, readOnly: true}
+      volumes:
+        - name: secrets
+          projected:
+            defaultMode: 288 # 0440
+            sources: {{- . | nindent 14 }}
+      {{- end }}
 ---
 apiVersion: v1
 kind: Service

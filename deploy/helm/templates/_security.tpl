@@ -1,0 +1,52 @@
+{{/* The gateways' flags for TLS and logins. A mistake here would show only as pods that crash or lock everyone out. */}}
+{{- define "virga.securityArgs" -}}
+{{- $tls := .Values.tls }}
+{{- $auth := .Values.auth }}
+{{- if and $tls.clientCASecret (not $tls.secret) }}
+{{- fail "tls.clientCASecret needs tls.secret" }}
+{{- else if and (eq $auth.mode "mtls") (not $tls.clientCASecret) }}
+{{- fail "auth.mode=mtls needs tls.secret and tls.clientCASecret" }}
+{{- else if and (ne $auth.mode "sasl") (or $auth.superuserSecret $auth.mechanisms $auth.oidc.issuer) }}
+{{- fail "auth.superuserSecret, auth.mechanisms and auth.oidc need auth.mode=sasl" }}
+{{- else if and (eq $auth.mode "none") $auth.superuserNames }}
+{{- fail "auth.superuserNames needs auth.mode=sasl or mtls" }}
+{{- else if and (ne $auth.mode "none") (not (or $auth.superuserSecret $auth.superuserNames)) }}
+{{- fail "with auth.mode set, nobody could make users or ACLs: set auth.superuserSecret or auth.superuserNames" }}
+{{- else if ne (empty $auth.oidc.issuer) (empty $auth.oidc.audience) }}
+{{- fail "auth.oidc.issuer and auth.oidc.audience need each other" }}
+{{- end }}
+- --auth={{ $auth.mode }}
+{{- if $tls.secret }}
+- --tls-cert=/etc/virga/tls.crt
+- --tls-key=/etc/virga/tls.key
+{{- end }}
+{{- if $tls.clientCASecret }}
+- --tls-client-ca=/etc/virga/ca.crt
+{{- end }}
+{{- if $auth.superuserSecret }}
+- --superuser-file=/etc/virga/superusers
+{{- end }}
+{{- range $auth.superuserNames }}
+- {{ include "virga.flag" (list "superuser-name" .) }}
+{{- end }}
+{{- with $auth.mechanisms }}
+- --sasl-mechanisms={{ join "," . }}
+{{- end }}
+{{- with $auth.oidc.issuer }}
+- {{ include "virga.flag" (list "oidc-issuer" .) }}
+- {{ include "virga.flag" (list "oidc-audience" $auth.oidc.audience) }}
+{{- end }}
+{{- end }}
+
+{{/* The Secrets' keys that those flags name, as sources of one volume. */}}
+{{- define "virga.secretFiles" -}}
+{{- with .Values.tls.secret }}
+- secret: {name: {{ quote . }}, items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}]}
+{{- end }}
+{{- with .Values.tls.clientCASecret }}
+- secret: {name: {{ quote . }}, items: [{key: ca.crt, path: ca.crt}]}
+{{- end }}
+{{- with .Values.auth.superuserSecret }}
+- secret: {name: {{ quote . }}, items: [{key: superusers, path: superusers}]}
+{{- end }}
+{{- end }}
