@@ -14,7 +14,7 @@ type metrics struct {
 	connections       prometheus.Gauge
 	badRequests, shed prometheus.Counter
 	idle              prometheus.Counter
-	logins            *prometheus.CounterVec
+	logins, errors    *prometheus.CounterVec
 	requests          *prometheus.HistogramVec
 }
 
@@ -34,6 +34,9 @@ func newMetrics(r prometheus.Registerer) *metrics {
 		idle: factory.NewCounter(prometheus.CounterOpts{
 			Name: "virga_kafka_idle_connections_total", Help: "Connections closed for being idle.",
 		}),
+		errors: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: "virga_kafka_errors_total", Help: "Replies that carried an error, for the whole request or any part of it.",
+		}, []string{"api", "error"}),
 		logins: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "virga_kafka_logins_total", Help: "SASL logins that succeeded.",
 		}, []string{"mechanism"}),

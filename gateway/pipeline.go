@@ -79,6 +79,7 @@ func (c *conn) replyInOrder() {
 	writable := true
 	for call := c.pipeline.next(); call != nil; call = c.pipeline.next() {
 		response := call.run()
+		c.gateway.metrics.countErrors(call, response)
 		if response != nil && writable {
 			frame := wire.AppendResponse(make([]byte, 0, call.replyBytes), call.frame.CorrelationID, response)
 			call.releaseRequest()

@@ -91,7 +91,7 @@ func (o *office) hearDisk(ctx context.Context, report *metapb.Disk) error {
 func current(row, report *metapb.Disk) bool {
 	near := func(a, b int64) bool { return max(a-b, b-a) <= report.GetCapacityBytes()/100 }
 	return row.Live() && row.GetAddress() == report.GetAddress() && row.GetZone() == report.GetZone() && row.GetFull() == report.GetFull() &&
-		near(row.GetCapacityBytes(), report.GetCapacityBytes()) && near(row.GetUsedBytes(), report.GetUsedBytes())
+		row.GetFormat() == report.GetFormat() && near(row.GetCapacityBytes(), report.GetCapacityBytes()) && near(row.GetUsedBytes(), report.GetUsedBytes())
 }
 
 func (o *office) changeDisk(ctx context.Context, c *metapb.DiskChange) error {

@@ -54,6 +54,8 @@ func (s *Server) takeOffice(a *archivist) (leave func()) {
 	duties.Go(func() { o.planner.Run(ctx) })
 	duties.Go(o.watchTransactions)
 	duties.Go(o.expireTransactionalIDs)
+	duties.Go(o.oversee)
+	duties.Go(o.raiseFormat)
 	duties.Go(func() {
 		if err := o.groups.Run(ctx); err != nil && ctx.Err() == nil {
 			s.options.Logger.Error("the group coordinator stopped", "error", err)

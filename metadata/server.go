@@ -37,6 +37,8 @@ type ServerOptions struct {
 	Peers   []string
 	Zone    string
 	Roles   []string
+	// Format is the highest format level that this node reads.
+	Format uint32
 
 	// Bucket holds the archive. With Restore, metadata that is empty is rebuilt
 	// from that, and Replay then commits the segments that came later.
@@ -76,17 +78,19 @@ type Server struct {
 	upkeepMetrics *upkeep.Metrics
 
 	transactions transactionMetrics
+	overview     *overview
 }
 
 // OpenServer starts a member. It does not wait for the others.
 func OpenServer(o ServerOptions) (*Server, error) {
 	s := &Server{options: o, stopped: make(chan struct{}), upkeepMetrics: upkeep.NewMetrics(o.Registerer), transactions: newTransactionMetrics(o.Registerer)}
+	s.overview = newOverview(o.Registerer)
 	s.failure, s.fail = context.WithCancelCause(context.Background())
 	s.changed, s.startedMs = make(chan struct{}, 1), time.Now().UnixMilli()
 	s.archiveMetrics, s.archiveLog.Interval = newArchiveMetrics(o.Registerer), archiveWarningInterval
 	config := consensus.Config{
-		Dir: o.Dir, Network: o.Network, Peers: o.Peers, Zone: o.Zone, Roles: o.Roles,
-		Identify: o.identify, Logger: o.Logger, Registerer: o.Registerer,
+		Dir: o.Dir, Network: o.Network, Peers: o.Peers, Zone: o.Zone, Roles: o.Roles, Format: o.Format,
+		Identify: o.identify, Admit: s.admit, Logger: o.Logger, Registerer: o.Registerer,
 	}
 	if o.Store != nil {
 		config.Disk = &consensus.Disk{Store: o.Store, Log: o.Log}
@@ -95,7 +99,7 @@ func OpenServer(o ServerOptions) (*Server, error) {
 	if s.node, err = consensus.Open(config, machine{s}); err != nil {
 		return nil, err
 	}
-	if err := s.view(state.CheckLayout); err != nil {
+	if err := cmp.Or(s.view(state.CheckLayout), s.admit(o.Format)); err != nil {
 		return nil, errors.Join(err, s.node.Close())
 	}
 	if o.Network != nil {

@@ -78,8 +78,9 @@ func newMetrics(registerer prometheus.Registerer) metrics {
 	}
 	// A series that starts at zero has a rate from its first request.
 	for _, verb := range []Verb{VerbPut, VerbGet, VerbList, VerbDelete} {
-		m.requests.WithLabelValues(string(verb), string(outcomeOK))
-		m.requests.WithLabelValues(string(verb), string(outcomeError))
+		for _, result := range []outcome{outcomeOK, outcomeError, outcomeTimeout, outcomeRefused} {
+			m.requests.WithLabelValues(string(verb), string(result))
+		}
 	}
 	m.moved(VerbPut, 0)
 	m.moved(VerbGet, 0)

@@ -160,6 +160,13 @@ virga_bucket_requests_total{outcome="ok",verb="delete"} 2
 virga_bucket_requests_total{outcome="ok",verb="get"} 1
 virga_bucket_requests_total{outcome="ok",verb="list"} 1
 virga_bucket_requests_total{outcome="ok",verb="put"} 1
+virga_bucket_requests_total{outcome="refused",verb="delete"} 0
+virga_bucket_requests_total{outcome="refused",verb="get"} 0
+virga_bucket_requests_total{outcome="refused",verb="list"} 0
+virga_bucket_requests_total{outcome="refused",verb="put"} 0
+virga_bucket_requests_total{outcome="timeout",verb="delete"} 0
+virga_bucket_requests_total{outcome="timeout",verb="get"} 0
+virga_bucket_requests_total{outcome="timeout",verb="list"} 0
 virga_bucket_requests_total{outcome="timeout",verb="put"} 1
 `), "virga_bucket_bytes_total", "virga_bucket_requests_total"))
 		if series := testutil.CollectAndCount(registry, "virga_bucket_request_duration_seconds"); series != 4 {

@@ -55,6 +55,7 @@ type Command struct {
 	//	*Command_ForgetTransactions
 	//	*Command_Archive
 	//	*Command_Disk
+	//	*Command_RaiseFormat
 	Body          isCommand_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -314,6 +315,15 @@ func (x *Command) GetDisk() *DiskChange {
 	return nil
 }
 
+func (x *Command) GetRaiseFormat() uint32 {
+	if x != nil {
+		if x, ok := x.Body.(*Command_RaiseFormat); ok {
+			return x.RaiseFormat
+		}
+	}
+	return 0
+}
+
 type isCommand_Body interface {
 	isCommand_Body()
 }
@@ -402,6 +412,11 @@ type Command_Disk struct {
 	Disk *DiskChange `protobuf:"bytes,70,opt,name=disk,proto3,oneof"`
 }
 
+type Command_RaiseFormat struct {
+	// The cluster's new format level.
+	RaiseFormat uint32 `protobuf:"varint,80,opt,name=raise_format,json=raiseFormat,proto3,oneof"`
+}
+
 func (*Command_Commit) isCommand_Body() {}
 
 func (*Command_OpenLease) isCommand_Body() {}
@@ -443,6 +458,8 @@ func (*Command_ForgetTransactions) isCommand_Body() {}
 func (*Command_Archive) isCommand_Body() {}
 
 func (*Command_Disk) isCommand_Body() {}
+
+func (*Command_RaiseFormat) isCommand_Body() {}
 
 type Turn struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1537,7 +1554,7 @@ var File_internal_metapb_command_proto protoreflect.FileDescriptor
 const file_internal_metapb_command_proto_rawDesc = "" +
 	"\n" +
 	"\x1dinternal/metapb/command.proto\x12\n" +
-	"virga.meta\x1a\x1cinternal/metapb/access.proto\x1a\x1dinternal/metapb/archive.proto\x1a\x1binternal/metapb/chore.proto\x1a\x1ainternal/metapb/disk.proto\x1a\x1binternal/metapb/group.proto\x1a\x1ainternal/metapb/rows.proto\x1a!internal/metapb/transaction.proto\"\x9e\v\n" +
+	"virga.meta\x1a\x1cinternal/metapb/access.proto\x1a\x1dinternal/metapb/archive.proto\x1a\x1binternal/metapb/chore.proto\x1a\x1ainternal/metapb/disk.proto\x1a\x1binternal/metapb/group.proto\x1a\x1ainternal/metapb/rows.proto\x1a!internal/metapb/transaction.proto\"\xc3\v\n" +
 	"\aCommand\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x15\n" +
 	"\x06now_ms\x18\x02 \x01(\x03R\x05nowMs\x12$\n" +
@@ -1566,7 +1583,8 @@ const file_internal_metapb_command_proto_rawDesc = "" +
 	"\x14time_out_transaction\x18, \x01(\v2\x1e.virga.meta.TimeOutTransactionH\x00R\x12timeOutTransaction\x12Q\n" +
 	"\x13forget_transactions\x18- \x01(\v2\x1e.virga.meta.ForgetTransactionsH\x00R\x12forgetTransactions\x123\n" +
 	"\aarchive\x182 \x01(\v2\x17.virga.meta.ArchiveStepH\x00R\aarchive\x12,\n" +
-	"\x04disk\x18F \x01(\v2\x16.virga.meta.DiskChangeH\x00R\x04diskB\x06\n" +
+	"\x04disk\x18F \x01(\v2\x16.virga.meta.DiskChangeH\x00R\x04disk\x12#\n" +
+	"\fraise_format\x18P \x01(\rH\x00R\vraiseFormatB\x06\n" +
 	"\x04body\"f\n" +
 	"\x04Turn\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\x04R\x05lease\x12\x12\n" +
@@ -1779,6 +1797,7 @@ func file_internal_metapb_command_proto_init() {
 		(*Command_ForgetTransactions)(nil),
 		(*Command_Archive)(nil),
 		(*Command_Disk)(nil),
+		(*Command_RaiseFormat)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

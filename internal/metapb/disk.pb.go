@@ -36,6 +36,8 @@ type Disk struct {
 	UsedBytes     int64 `protobuf:"varint,5,opt,name=used_bytes,json=usedBytes,proto3" json:"used_bytes,omitempty"`
 	// A full disk refuses segments.
 	Full bool `protobuf:"varint,6,opt,name=full,proto3" json:"full,omitempty"`
+	// The highest format level that its node reads.
+	Format uint32 `protobuf:"varint,21,opt,name=format,proto3" json:"format,omitempty"`
 	// Since when its node has been silent, or zero.
 	AwayMs int64 `protobuf:"varint,7,opt,name=away_ms,json=awayMs,proto3" json:"away_ms,omitempty"`
 	// Since when another disk has had its address, or a restore has waited for it,
@@ -119,6 +121,13 @@ func (x *Disk) GetFull() bool {
 		return x.Full
 	}
 	return false
+}
+
+func (x *Disk) GetFormat() uint32 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
 }
 
 func (x *Disk) GetAwayMs() int64 {
@@ -428,7 +437,7 @@ var File_internal_metapb_disk_proto protoreflect.FileDescriptor
 const file_internal_metapb_disk_proto_rawDesc = "" +
 	"\n" +
 	"\x1ainternal/metapb/disk.proto\x12\n" +
-	"virga.meta\"\x8e\x02\n" +
+	"virga.meta\"\xa6\x02\n" +
 	"\x04Disk\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x12\n" +
@@ -436,7 +445,8 @@ const file_internal_metapb_disk_proto_rawDesc = "" +
 	"\x0ecapacity_bytes\x18\x04 \x01(\x03R\rcapacityBytes\x12\x1d\n" +
 	"\n" +
 	"used_bytes\x18\x05 \x01(\x03R\tusedBytes\x12\x12\n" +
-	"\x04full\x18\x06 \x01(\bR\x04full\x12\x17\n" +
+	"\x04full\x18\x06 \x01(\bR\x04full\x12\x16\n" +
+	"\x06format\x18\x15 \x01(\rR\x06format\x12\x17\n" +
 	"\aaway_ms\x18\a \x01(\x03R\x06awayMs\x12\x1f\n" +
 	"\vreplaced_ms\x18\b \x01(\x03R\n" +
 	"replacedMs\x12\x1a\n" +

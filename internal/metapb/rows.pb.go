@@ -42,7 +42,9 @@ type Cluster struct {
 	// a restore.
 	Archived uint64 `protobuf:"varint,50,opt,name=archived,proto3" json:"archived,omitempty"`
 	// The last generation that began with a restore which may have lost changes.
-	WholeSince    uint32 `protobuf:"varint,51,opt,name=whole_since,json=wholeSince,proto3" json:"whole_since,omitempty"`
+	WholeSince uint32 `protobuf:"varint,51,opt,name=whole_since,json=wholeSince,proto3" json:"whole_since,omitempty"`
+	// The format level that every node reads, and so may be written. Zero is 1.
+	Format        uint32 `protobuf:"varint,60,opt,name=format,proto3" json:"format,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -143,6 +145,13 @@ func (x *Cluster) GetArchived() uint64 {
 func (x *Cluster) GetWholeSince() uint32 {
 	if x != nil {
 		return x.WholeSince
+	}
+	return 0
+}
+
+func (x *Cluster) GetFormat() uint32 {
+	if x != nil {
+		return x.Format
 	}
 	return 0
 }
@@ -1317,8 +1326,10 @@ type Gateway struct {
 	Nonce uint64 `protobuf:"fixed64,1,opt,name=nonce,proto3" json:"nonce,omitempty"`
 	Zone  string `protobuf:"bytes,2,opt,name=zone,proto3" json:"zone,omitempty"`
 	// The cluster address. A node that is alone has none.
-	Address       string      `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
-	Listeners     []*Listener `protobuf:"bytes,4,rep,name=listeners,proto3" json:"listeners,omitempty"`
+	Address   string      `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
+	Listeners []*Listener `protobuf:"bytes,4,rep,name=listeners,proto3" json:"listeners,omitempty"`
+	// The highest format level that it reads.
+	Format        uint32 `protobuf:"varint,5,opt,name=format,proto3" json:"format,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1379,6 +1390,13 @@ func (x *Gateway) GetListeners() []*Listener {
 		return x.Listeners
 	}
 	return nil
+}
+
+func (x *Gateway) GetFormat() uint32 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
 }
 
 // Listener is an address that a gateway advertises to Kafka clients.
@@ -1502,7 +1520,7 @@ var File_internal_metapb_rows_proto protoreflect.FileDescriptor
 const file_internal_metapb_rows_proto_rawDesc = "" +
 	"\n" +
 	"\x1ainternal/metapb/rows.proto\x12\n" +
-	"virga.meta\x1a\x1ainternal/metapb/disk.proto\"\xbc\x02\n" +
+	"virga.meta\x1a\x1ainternal/metapb/disk.proto\"\xd4\x02\n" +
 	"\aCluster\x12\x16\n" +
 	"\x06layout\x18\x01 \x01(\rR\x06layout\x12\x1e\n" +
 	"\n" +
@@ -1520,7 +1538,8 @@ const file_internal_metapb_rows_proto_rawDesc = "" +
 	"partitions\x12\x1a\n" +
 	"\barchived\x182 \x01(\x04R\barchived\x12\x1f\n" +
 	"\vwhole_since\x183 \x01(\rR\n" +
-	"wholeSince\"\x9f\x01\n" +
+	"wholeSince\x12\x16\n" +
+	"\x06format\x18< \x01(\rR\x06format\"\x9f\x01\n" +
 	"\n" +
 	"Properties\x12:\n" +
 	"\x06values\x18\x01 \x03(\v2\".virga.meta.Properties.ValuesEntryR\x06values\x12\x1a\n" +
@@ -1634,12 +1653,13 @@ const file_internal_metapb_rows_proto_rawDesc = "" +
 	"\x05Lease\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12-\n" +
 	"\agateway\x18\x02 \x01(\v2\x13.virga.meta.GatewayR\agateway\x12\x1a\n" +
-	"\bdraining\x18\x03 \x01(\bR\bdraining\"\x81\x01\n" +
+	"\bdraining\x18\x03 \x01(\bR\bdraining\"\x99\x01\n" +
 	"\aGateway\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\x06R\x05nonce\x12\x12\n" +
 	"\x04zone\x18\x02 \x01(\tR\x04zone\x12\x18\n" +
 	"\aaddress\x18\x03 \x01(\tR\aaddress\x122\n" +
-	"\tlisteners\x18\x04 \x03(\v2\x14.virga.meta.ListenerR\tlisteners\"F\n" +
+	"\tlisteners\x18\x04 \x03(\v2\x14.virga.meta.ListenerR\tlisteners\x12\x16\n" +
+	"\x06format\x18\x05 \x01(\rR\x06format\"F\n" +
 	"\bListener\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x12\n" +

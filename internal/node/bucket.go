@@ -57,7 +57,7 @@ func (n *Node) checkBucket(ctx context.Context, probed bool) error {
 	if n.cluster = catalog.ClusterID(); n.network != nil {
 		n.network.SetCluster(n.cluster)
 	}
-	return nil
+	return catalog.GetCluster().Admit(n.config.Format)
 }
 
 // verifyBucket relies on the node that formed the cluster having marked the bucket.

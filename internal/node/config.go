@@ -56,6 +56,8 @@ type Config struct {
 	// Dial reaches other nodes. Nil is TCP.
 	Dial func(ctx context.Context, address string) (net.Conn, error)
 
+	// Format, if set, makes the node pass for a release of that format level.
+	Format uint32
 	// Intercept, if set, wraps every call to the metadata tier.
 	Intercept  func(metadata.Link) metadata.Link
 	Logger     *slog.Logger

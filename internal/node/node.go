@@ -3,6 +3,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"virga/internal/ids"
 	"virga/internal/metapb"
 	"virga/internal/peer"
+	"virga/internal/version"
 	"virga/metadata"
 	"virga/objectlog"
 	"virga/objectlog/storage"
@@ -54,8 +56,10 @@ type Node struct {
 
 // New returns a node that has not started. It owns the listeners from now on.
 func New(c Config) *Node {
+	c.Format = cmp.Or(c.Format, version.Format)
 	n := &Node{config: c}
 	n.ctx, n.cancel = context.WithCancelCause(context.Background())
+	n.export()
 	return n
 }
 
@@ -119,7 +123,7 @@ func (n *Node) open() (err error) {
 	}
 	if n.has(RoleMetadata) {
 		n.server, err = metadata.OpenServer(metadata.ServerOptions{
-			Dir: c.MetadataDir, Store: c.Store, Log: c.RaftLog, Network: n.network, Peers: c.Peers, Zone: c.Zone, Roles: c.Roles,
+			Dir: c.MetadataDir, Store: c.Store, Log: c.RaftLog, Network: n.network, Peers: c.Peers, Zone: c.Zone, Roles: c.Roles, Format: c.Format,
 			Properties: c.Properties, Bucket: c.Bucket, Restore: c.Restore, Logger: c.Logger, Registerer: c.Registerer,
 			Replay: func(ctx context.Context, r *metadata.Replay) error {
 				return objectlog.Replay(ctx, c.Bucket, r, c.Logger)
@@ -172,7 +176,7 @@ func (n *Node) startGateway(ctx context.Context) error {
 		Cluster: n.cluster, Listeners: c.Listeners, Security: c.Security, Zone: c.Zone, Metadata: n.client, Log: n.log,
 		Requests: n.memory.requests, Replies: n.memory.replies, Logger: c.Logger, Registerer: c.Registerer,
 	})
-	self := &metapb.Gateway{Zone: c.Zone}
+	self := &metapb.Gateway{Zone: c.Zone, Format: c.Format}
 	for _, l := range c.Listeners {
 		self.Listeners = append(self.Listeners, l.Advertised)
 	}

@@ -6,6 +6,11 @@ import (
 	"strings"
 )
 
+// Format is the highest format level that this build reads. A release that brings
+// a new stored format or command raises it, and writes those only once the
+// cluster's level has followed: see docs/upgrades.md.
+const Format = 1
+
 // stamp is set by a release build:
 //
 //	go build -ldflags "-X virga/internal/version.stamp=v1.2.3" ./cmd/virga

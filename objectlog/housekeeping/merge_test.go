@@ -181,7 +181,7 @@ func TestDamageIsNeitherCopiedNorInTheWay(t *testing.T) {
 		r.Bucket.Flip(damaged, segment.HeaderBytes+20)
 		r.write(p, "b=2")
 		time.Sleep(merged)
-		if n := len(r.objects()); n != 2 || r.Metric("virga_housekeeping_damaged_total") == 0 {
+		if n := len(r.objects()); n != 2 || r.Metric("virga_housekeeping_damaged_extents_total") == 0 {
 			r.Fatalf("the bucket holds %d objects, want the damaged one and a merged one", n)
 		}
 		r.Bucket.Flip(damaged, segment.HeaderBytes+20)

@@ -24,6 +24,6 @@ func newMetrics(r prometheus.Registerer) *metrics {
 		copiedBytes:     counter("copied_bytes_total", "Bytes that jobs have copied to disks, to repair or to balance."),
 		badCopies:       counter("bad_copies_total", "Copies on disks that a job checked, and found damaged or missing."),
 		conflicts:       counter("conflicts_total", "Ranges that changed while a job rewrote them."),
-		damaged:         counter("damaged_total", "Extents that a job found damaged, and left where they are."),
+		damaged:         counter("damaged_extents_total", "Extents that a job found damaged, and left where they are."),
 	}
 }

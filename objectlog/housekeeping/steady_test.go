@@ -99,7 +99,7 @@ func TestMergingDoesNotOvertakeALongCompaction(t *testing.T) {
 		})
 		r.alter("t", "cleanup.policy", "compact")
 		time.Sleep(2 * merged)
-		if n := r.Metric("virga_housekeeping_conflicts_total") + r.Metric("virga_housekeeping_damaged_total"); n > 0 {
+		if n := r.Metric("virga_housekeeping_conflicts_total") + r.Metric("virga_housekeeping_damaged_extents_total"); n > 0 {
 			r.Errorf("jobs met %v conflicts or damaged extents", n)
 		}
 		if records := r.read(p); len(records) != steps || records[0].Offset != 1 {

@@ -36,6 +36,8 @@ const reportTimeout = 2 * time.Second
 type ServerOptions struct {
 	Dir  diskfs.FS
 	Zone string
+	// Format is the highest format level that this node reads.
+	Format uint32
 	// Network, which must not serve yet, is nil on a node that is alone.
 	Network  *peer.Network
 	Metadata *metadata.Client
@@ -132,7 +134,7 @@ func (s *Server) report(ctx context.Context, store *disk.Store) error {
 	}
 	// What is only waiting to be reclaimed must not make balancing move more.
 	used := max(0, space.Capacity-space.Free-store.Usage().DeadBytes)
-	row := &metapb.Disk{Id: uint64(store.ID()), Zone: s.options.Zone, CapacityBytes: space.Capacity, UsedBytes: used, Full: space.Full()}
+	row := &metapb.Disk{Id: uint64(store.ID()), Zone: s.options.Zone, Format: s.options.Format, CapacityBytes: space.Capacity, UsedBytes: used, Full: space.Full()}
 	if s.options.Network != nil {
 		row.Address = s.options.Network.Address()
 	}
@@ -151,6 +153,10 @@ func export(store *disk.Store, r prometheus.Registerer) {
 	gauge("virga_disk_free_bytes", "Free space of the file system, or 0 if it cannot be measured.", func() int64 {
 		space, _ := store.Space()
 		return space.Free
+	})
+	gauge("virga_disk_capacity_bytes", "Size of the file system, or 0 if it cannot be measured.", func() int64 {
+		space, _ := store.Space()
+		return space.Capacity
 	})
 	promauto.With(r).NewCounterFunc(prometheus.CounterOpts{Name: "virga_disk_syncs_total", Help: "Syncs of appended segments."},
 		func() float64 { return float64(store.Syncs()) })

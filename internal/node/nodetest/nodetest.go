@@ -214,25 +214,6 @@ func (n *Node) Restart() {
 	}
 }
 
-// Metric returns the sum of a counter's or gauge's series since the last start.
-func (n *Node) Metric(name string) (sum float64) {
-	n.t.Helper()
-	families, err := n.registry.Gather()
-	if err != nil {
-		n.t.Fatal(err)
-	}
-	for _, family := range families {
-		if family.GetName() == name {
-			for _, m := range family.GetMetric() {
-				sum += m.GetCounter().GetValue() + m.GetGauge().GetValue()
-			}
-			return sum
-		}
-	}
-	n.t.Fatalf("there is no metric %s", name)
-	return 0
-}
-
 // Client returns a franz-go client of the node, closed when the test ends.
 func (n *Node) Client(options ...kgo.Opt) *kgo.Client {
 	n.t.Helper()

@@ -28,6 +28,7 @@ type Member struct {
 	ID            uint64
 	Address, Zone string
 	Roles         []string
+	Format        uint32
 	// Reachable means that the leader has heard from it within an election timeout.
 	Leader, Voter, Reachable bool
 	// Lag is how many committed entries it is not known to have.
@@ -40,7 +41,7 @@ func (c *core) Members(ctx context.Context) (members []Member, err error) {
 		status := l.raft.Status()
 		for _, m := range l.roster.members() {
 			members = append(members, Member{
-				ID: m.Id, Address: m.Address, Zone: m.Zone, Roles: slices.Clone(m.Roles),
+				ID: m.Id, Address: m.Address, Zone: m.Zone, Roles: slices.Clone(m.Roles), Format: m.Format,
 				Leader: m.Id == l.self.Id, Voter: m.Voter, Reachable: l.reachable(m.Id),
 				Lag: status.GetCommit() - min(status.Progress[m.Id].Match, status.GetCommit()),
 			})
@@ -104,6 +105,11 @@ func (l *loop) canSpare(leaver *pb.Member) error {
 // first takes its old self out, then learns the state, and only then votes.
 func (c *core) admit(ctx context.Context, request *pb.JoinRequest) (*pb.JoinReply, error) {
 	joiner, reply := request.Member, &pb.JoinReply{}
+	if c.cfg.Admit != nil && joiner.Id != c.self.Id {
+		if err := c.cfg.Admit(joiner.Format); err != nil {
+			return nil, err
+		}
+	}
 	for {
 		if joiner.Id != c.self.Id {
 			there, err := c.client(joiner.Address).Probe(ctx, &pb.ProbeRequest{})

@@ -63,7 +63,10 @@ type Config struct {
 	// Identify, if set, gives a cluster that this node forms its id. An error of
 	// kind InvalidConfig or Damaged stops the node, as any does one that is alone.
 	Identify func(context.Context) (ids.Cluster, error)
-	// Zone and Roles describe the node in [Node.Members].
+	// Admit, if set, may refuse another node that asks to join, by its format level.
+	Admit func(format uint32) error
+	// Format, Zone and Roles describe the node in [Node.Members].
+	Format     uint32
 	Zone       string
 	Roles      []string
 	Logger     *slog.Logger
@@ -166,7 +169,7 @@ func newCore(cfg Config) (_ *core, _ *recovered, err error) {
 	if err != nil {
 		return nil, nil, errors.Join(advise(err), c.disk.close())
 	}
-	c.self = &pb.Member{Id: found.ballot.Id, Zone: cfg.Zone, Roles: cfg.Roles}
+	c.self = &pb.Member{Id: found.ballot.Id, Zone: cfg.Zone, Roles: cfg.Roles, Format: cfg.Format}
 	if cfg.Network != nil {
 		c.self.Address = cfg.Network.Address()
 	}

@@ -121,6 +121,8 @@ func (a *applier) run(c *metapb.Command) {
 		a.forgetTransactions(body.ForgetTransactions)
 	case *metapb.Command_Disk:
 		refusal = a.changeDisk(body.Disk)
+	case *metapb.Command_RaiseFormat:
+		refusal = a.raiseFormat(body.RaiseFormat)
 	case *metapb.Command_Chore:
 		refusal = a.chore(body.Chore)
 	case *metapb.Command_GroupChange:

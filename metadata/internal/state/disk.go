@@ -55,6 +55,9 @@ func (a *applier) changeDisk(c *metapb.DiskChange) error {
 // reportDisk takes a node's word for its disk. Whichever other disk had the
 // node's address has been replaced, until it is heard from at another.
 func (a *applier) reportDisk(report *metapb.Disk) error {
+	if err := a.cluster().Admit(report.GetFormat()); err != nil {
+		return err
+	}
 	disks := a.disks()
 	row := disks.Find(report.DiskID())
 	if row == nil {
@@ -65,6 +68,7 @@ func (a *applier) reportDisk(report *metapb.Disk) error {
 	}
 	row.Address, row.Zone, row.AwayMs, row.ReplacedMs = report.GetAddress(), report.GetZone(), 0, 0
 	row.CapacityBytes, row.UsedBytes, row.Full = report.GetCapacityBytes(), report.GetUsedBytes(), report.GetFull()
+	row.Format = report.GetFormat()
 	a.putDisk(row)
 	for _, d := range disks {
 		if d != row && d.GetAddress() == row.GetAddress() {

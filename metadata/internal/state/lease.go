@@ -14,6 +14,9 @@ const maxLeases = 4096
 // and a repeat that outlives that lease opens one that nobody renews.
 func (a *applier) openLease(c *metapb.OpenLease) error {
 	cluster, leases := a.cluster(), a.leases()
+	if err := cluster.Admit(c.GetGateway().GetFormat()); err != nil {
+		return err
+	}
 	a.result.Cluster = cluster
 	for _, lease := range leases {
 		if lease.GetGateway().GetNonce() == c.GetGateway().GetNonce() {

@@ -23,12 +23,14 @@ const (
 
 // Member is one disk's place in the cluster. An id is never used twice.
 type Member struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            uint64                 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
-	Address       string                 `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
-	Zone          string                 `protobuf:"bytes,3,opt,name=zone,proto3" json:"zone,omitempty"`
-	Roles         []string               `protobuf:"bytes,4,rep,name=roles,proto3" json:"roles,omitempty"`
-	Voter         bool                   `protobuf:"varint,5,opt,name=voter,proto3" json:"voter,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Id      uint64                 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
+	Address string                 `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	Zone    string                 `protobuf:"bytes,3,opt,name=zone,proto3" json:"zone,omitempty"`
+	Roles   []string               `protobuf:"bytes,4,rep,name=roles,proto3" json:"roles,omitempty"`
+	Voter   bool                   `protobuf:"varint,5,opt,name=voter,proto3" json:"voter,omitempty"`
+	// The highest format level that its node reads.
+	Format        uint32 `protobuf:"varint,6,opt,name=format,proto3" json:"format,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -96,6 +98,13 @@ func (x *Member) GetVoter() bool {
 		return x.Voter
 	}
 	return false
+}
+
+func (x *Member) GetFormat() uint32 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
 }
 
 // Roster is the membership as applied. It is stored with the state.
@@ -796,13 +805,14 @@ var File_metadata_internal_consensus_pb_consensus_proto protoreflect.FileDescrip
 
 const file_metadata_internal_consensus_pb_consensus_proto_rawDesc = "" +
 	"\n" +
-	".metadata/internal/consensus/pb/consensus.proto\x12\x0fvirga.consensus\"r\n" +
+	".metadata/internal/consensus/pb/consensus.proto\x12\x0fvirga.consensus\"\x8a\x01\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04zone\x18\x03 \x01(\tR\x04zone\x12\x14\n" +
 	"\x05roles\x18\x04 \x03(\tR\x05roles\x12\x14\n" +
-	"\x05voter\x18\x05 \x01(\bR\x05voter\"\x8a\x01\n" +
+	"\x05voter\x18\x05 \x01(\bR\x05voter\x12\x16\n" +
+	"\x06format\x18\x06 \x01(\rR\x06format\"\x8a\x01\n" +
 	"\x06Roster\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\fR\acluster\x121\n" +
 	"\amembers\x18\x02 \x03(\v2\x17.virga.consensus.MemberR\amembers\x123\n" +

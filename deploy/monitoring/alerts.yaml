@@ -1,0 +1,144 @@
+# Rules for Prometheus. Each runbook_url is a path in this repository: put the
+# address of your copy in front of it.
+groups:
+  - name: virga
+    rules:
+      - alert: VirgaNodeDown
+        expr: up == 0 and on (job, instance) max_over_time(virga_node_info[1d])
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot be scraped."
+          runbook_url: docs/operations.md#a-node-is-down-or-not-ready
+      - alert: VirgaNodeNotReady
+        expr: virga_node_ready == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} runs but cannot serve."
+          runbook_url: docs/operations.md#a-node-is-down-or-not-ready
+      - alert: VirgaNoLeader
+        expr: virga_raft_has_leader == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} knows no metadata leader."
+          runbook_url: docs/operations.md#there-is-no-leader
+      - alert: VirgaLeaderUnsteady
+        expr: increase(virga_raft_leader_changes_total[15m]) > 6
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps seeing new leaders."
+          runbook_url: docs/operations.md#the-leader-keeps-changing
+      - alert: VirgaMemberBehind
+        expr: virga_raft_member_up == 0 or virga_raft_member_lag_entries > 10000
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The metadata node {{ $labels.member }} is away or far behind."
+          runbook_url: docs/operations.md#a-metadata-node-is-behind
+      - alert: VirgaRequestsFailing
+        expr: |
+          sum without (error) (rate(virga_kafka_errors_total{error=~"REQUEST_TIMED_OUT|KAFKA_STORAGE_ERROR|NOT_ENOUGH_REPLICAS|NOT_LEADER_FOR_PARTITION|COORDINATOR_NOT_AVAILABLE|UNKNOWN_SERVER_ERROR"}[5m]))
+          / rate(virga_kafka_request_duration_seconds_count[5m]) > 0.05
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} fails over 5% of {{ $labels.api }} requests."
+          runbook_url: docs/operations.md#requests-fail
+      - alert: VirgaWritesSlow
+        expr: histogram_quantile(0.99, rate(virga_kafka_request_duration_seconds_bucket{api="Produce"}[5m])) > 4
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} takes over 4 s for one write in a hundred."
+          runbook_url: docs/operations.md#writes-are-slow
+      - alert: VirgaBuffersFull
+        expr: avg_over_time(virga_buffer_pressure_ratio[5m]) > 0.8
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is slowing its producers down."
+          runbook_url: docs/operations.md#buffers-are-full
+      - alert: VirgaBucketFailing
+        expr: |
+          sum without (outcome) (rate(virga_bucket_requests_total{outcome=~"error|timeout|refused"}[5m]))
+          / sum without (outcome) (rate(virga_bucket_requests_total[5m])) > 0.1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The bucket fails over 10% of the {{ $labels.verb }} requests of {{ $labels.instance }}."
+          runbook_url: docs/operations.md#the-bucket-fails
+      - alert: VirgaArchiveBehind
+        expr: virga_archive_age_seconds > 60
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Changes to the metadata are not reaching the bucket."
+          runbook_url: docs/operations.md#the-archive-is-behind
+      - alert: VirgaHousekeepingBehind
+        expr: virga_housekeeping_backlog{queue="overdue"} > 1000
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 1,000 segments are overdue for merging."
+          runbook_url: docs/operations.md#housekeeping-is-behind
+      - alert: VirgaDataDamaged
+        expr: |
+          increase(virga_log_damaged_reads_total[15m]) > 0
+          or increase(virga_housekeeping_damaged_extents_total[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} found records that it cannot read."
+          runbook_url: docs/operations.md#data-is-damaged
+      - alert: VirgaCopyDamaged
+        expr: |
+          increase(virga_storage_damaged_copies_total[15m]) > 0
+          or increase(virga_housekeeping_bad_copies_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} found a bad copy on a storage node."
+          runbook_url: docs/operations.md#data-is-damaged
+      - alert: VirgaRecordsLost
+        expr: |
+          increase(virga_storage_lost_segments_total[1h]) > 0
+          or delta(virga_balancing_segments{state="lost"}[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Every copy of some records is gone."
+          runbook_url: docs/operations.md#records-are-lost
+      - alert: VirgaCopiesLacking
+        expr: virga_balancing_segments{state="under_replicated"} > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Segments on disks have too few copies."
+          runbook_url: docs/operations.md#copies-are-lacking
+      - alert: VirgaRecordsUnavailable
+        expr: virga_balancing_segments{state="unavailable"} > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No running node has a copy of some segments."
+          runbook_url: docs/operations.md#copies-are-lacking
+      - alert: VirgaDiskFilling
+        expr: virga_disk_free_bytes / virga_disk_capacity_bytes < 0.15
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The disk of {{ $labels.instance }} is over 85% full."
+          runbook_url: docs/operations.md#a-disk-is-filling
+      - alert: VirgaGroupFallingBehind
+        expr: virga_group_lag_seconds > 900 and delta(virga_group_lag_offsets[15m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The group {{ $labels.group }} is over 15 minutes behind on {{ $labels.topic }}, and losing ground."
+          runbook_url: docs/operations.md#a-group-is-falling-behind
+      - alert: VirgaTransactionStuck
+        expr: virga_transactions_oldest_open_age_seconds > 300
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A transaction has been open for over 5 minutes."
+          runbook_url: docs/operations.md#a-transaction-stays-open

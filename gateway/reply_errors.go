@@ -1,0 +1,65 @@
+package gateway
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+func (m *metrics) countErrors(c *call, response kmsg.Response) {
+	for _, code := range errorCodes(response) {
+		m.errors.WithLabelValues(c.api.name(), kerr.TypedErrorForCode(code).Message).Inc()
+	}
+}
+
+// errorCodes returns each error that a reply carries at any depth, once.
+func errorCodes(response kmsg.Response) []int16 {
+	if relayed, ok := response.(encoded); ok {
+		if response = relayed.Response; response.ReadFrom(relayed.body) != nil {
+			return nil
+		}
+	}
+	return appendCodes(nil, reflect.Indirect(reflect.ValueOf(response)))
+}
+
+func appendCodes(codes []int16, v reflect.Value) []int16 {
+	if v.Kind() != reflect.Struct {
+		return codes
+	}
+	for _, i := range codeFields(v.Type()) {
+		field := v.Field(i)
+		if field.Kind() == reflect.Slice {
+			for j := range field.Len() {
+				codes = appendCodes(codes, field.Index(j))
+			}
+		} else if code := int16(field.Int()); code != 0 && !slices.Contains(codes, code) {
+			codes = append(codes, code)
+		}
+	}
+	return codes
+}
+
+// knownCodeFields holds what codeFields has found out, by type.
+var knownCodeFields sync.Map
+
+// codeFields returns the fields of a struct that are error codes, or lists that hold some.
+func codeFields(t reflect.Type) []int {
+	cached, _ := knownCodeFields.Load(t)
+	fields, known := cached.([]int)
+	if known {
+		return fields
+	}
+	for i := range t.NumField() {
+		f := t.Field(i)
+		isCode := f.Type.Kind() == reflect.Int16 && strings.HasSuffix(f.Name, "ErrorCode")
+		if isCode || f.Type.Kind() == reflect.Slice && f.Type.Elem().Kind() == reflect.Struct && len(codeFields(f.Type.Elem())) > 0 {
+			fields = append(fields, i)
+		}
+	}
+	knownCodeFields.Store(t, fields)
+	return fields
+}

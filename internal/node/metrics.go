@@ -1,0 +1,30 @@
+package node
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"virga/internal/version"
+)
+
+// export registers what every node says of itself.
+func (n *Node) export() {
+	with := promauto.With(n.config.Registerer)
+	with.NewGauge(prometheus.GaugeOpts{
+		Name: "virga_node_info", Help: "Always 1. Its format is the highest format level that the node reads.",
+		ConstLabels: prometheus.Labels{
+			"version": version.String(), "format": strconv.Itoa(int(n.config.Format)),
+			"roles": strings.Join(slices.Sorted(slices.Values(n.config.Roles)), ","), "zone": strings.ToValidUTF8(n.config.Zone, "?"),
+		},
+	}).Set(1)
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "virga_node_ready", Help: "1 if /readyz succeeds."}, func() float64 {
+		if n.Ready() {
+			return 1
+		}
+		return 0
+	})
+}

@@ -1,0 +1,1 @@
+conda prometheus prometheus=2.34.0
