@@ -18,10 +18,28 @@ tagged = $(shell go list -e -tags $(1) -f '{{.ImportPath}} {{.TestGoFiles}} {{.X
 sources = $(shell git ls-files --cached --others --exclude-standard $(1))
 tool = "$$(test/tools/install $(1))/bin/$(1)"
 
-.PHONY: build $(tests) lint generate tools
+.PHONY: build dist $(tests) lint generate tools
 
 build:
 	go build -o bin/virga ./cmd/virga
+
+# An archive for each platform, and their checksums: make dist VERSION=v1.2.3
+dist: VERSION ?= $(shell git describe --tags --always --dirty)
+dist: PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+dist: DIST ?= dist
+dist: DIST_BUILD ?= CGO_ENABLED=0 go build -trimpath
+dist:
+	$(if $(VERSION),,$(error there is no version to stamp: run make dist VERSION=v1.2.3))
+	set -e; stage=$$(mktemp -d); trap 'rm -rf "$$stage"' EXIT; \
+	for platform in $(PLATFORMS); do \
+		os=$${platform%/*}; arch=$${platform#*/}; name=virga-$(VERSION)-$$os-$$arch; \
+		mkdir "$$stage/$$name"; \
+		GOOS=$$os GOARCH=$$arch $(DIST_BUILD) -ldflags '-s -w -X virga/internal/version.stamp=$(VERSION)' -o "$$stage/$$name/virga" ./cmd/virga; \
+		cp -R README.md docs deploy "$$stage/$$name"; \
+		tar -C "$$stage" -czf "$$stage/$$name.tar.gz" "$$name"; \
+	done; \
+	(cd "$$stage" && $$(command -v sha256sum || echo shasum -a 256) *.tar.gz >SHA256SUMS); \
+	mkdir -p '$(DIST)'; mv "$$stage"/*.tar.gz "$$stage/SHA256SUMS" '$(DIST)'
 
 # in-modes runs go test again with new topics local, and with them tiered. whole is
 # set unless PKG or RUN narrows the target.
