@@ -1,0 +1,3 @@
+// Package upgrade opens what earlier releases stored. For each release, testdata
+// has a data directory with its bucket, and a text of what clients read from it.
+package upgrade
