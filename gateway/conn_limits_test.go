@@ -153,7 +153,8 @@ func TestProxyProtocol(t *testing.T) {
 
 	g, via := start(t, "127.0.0.0/8")
 	for version, client := range map[byte]string{1: "192.0.2.7", 2: "2001:db8::7"} {
-		if refused(via(version, client)) || refused(via(version, client)) || !refused(via(version, client)) || !g.logged("host="+client, "already has 2 connections") {
+		first, second, third := refused(via(version, client)), refused(via(version, client)), refused(via(version, client))
+		if first || second || !third || !g.logged("host="+client, "already has 2 connections") {
 			t.Errorf("with version %d, %s does not have a limit of its own", version, client)
 		}
 	}

@@ -39,7 +39,7 @@ func parseChoices(flag string, values []string, listeners []gateway.Listener) (c
 		case isList:
 			c[name] = append(c[name], strings.Split(strings.ReplaceAll(rest, " ", ""), ",")...)
 		case c[name] != nil:
-			return nil, fmt.Errorf("--%s has two values for one listener; name each as NAME=...", flag)
+			return nil, fmt.Errorf("--%s has two values for one listener; name each as NAME=VALUE", flag)
 		default:
 			c[name] = []string{rest}
 		}
