@@ -1,6 +1,9 @@
 package gateway_test
 
 import (
+	"context"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -8,6 +11,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"virga/internal/node/nodetest"
@@ -55,6 +59,14 @@ func (s *tally) rate(span time.Duration) float64 {
 	return float64(s.bytes.Load()-before) / span.Seconds() / quotaRate
 }
 
+func within(t *testing.T, what string, got, want float64) {
+	t.Helper()
+	t.Logf("%s: %.2f of the quota", what, got)
+	if got < 0.8*want || got > 1.2*want {
+		t.Errorf("%s moved %.2f of the quota, want %.2f", what, got, want)
+	}
+}
+
 func TestQuotaHoldsAcrossGateways(t *testing.T) {
 	for _, key := range []string{"producer_byte_rate", "consumer_byte_rate"} {
 		t.Run(key, func(t *testing.T) {
@@ -71,18 +83,11 @@ func TestQuotaHoldsAcrossGateways(t *testing.T) {
 					s.admin.CreateUser(user, "password")
 					conns[user] = []*nodetest.Conn{s.login(0, user), s.login(1, user), s.login(2, user)}
 				}
-				within := func(what string, got, want float64) {
-					t.Helper()
-					t.Logf("%s: %.2f of the quota", what, got)
-					if got < 0.8*want || got > 1.2*want {
-						t.Errorf("%s moved %.2f of the quota, want %.2f", what, got, want)
-					}
-				}
 
 				tenant, stop := drive(t, conns["tenant"], request)
 				tenant.rate(6 * time.Second) // what it had saved up, and the time for reports to travel
 				neighbour, stopNeighbour := drive(t, conns["neighbour"], request)
-				within("the tenant on three gateways", tenant.rate(15*time.Second), 1)
+				within(t, "the tenant on three gateways", tenant.rate(15*time.Second), 1)
 				stopNeighbour()
 				if steps, want := neighbour.bytes.Load()/stepBytes, 3*int64(15*time.Second/stepTime); steps < want || neighbour.throttled.Load() > 0 {
 					t.Errorf("the neighbour made %d steps of %d, and was throttled %d times", steps, want, neighbour.throttled.Load())
@@ -95,13 +100,66 @@ func TestQuotaHoldsAcrossGateways(t *testing.T) {
 				tenant, stop = drive(t, conns["tenant"][2:], request)
 				defer stop()
 				tenant.rate(9 * time.Second)
-				within("the tenant on one gateway", tenant.rate(10*time.Second), 1)
+				within(t, "the tenant on one gateway", tenant.rate(10*time.Second), 1)
 				setQuota(t, s.admin, "tenant", key, 0)
 				tenant.rate(2 * time.Second)
-				within("the tenant with no quota", tenant.rate(3*time.Second), 2)
+				within(t, "the tenant with no quota", tenant.rate(3*time.Second), 2)
 			})
 		})
 	}
+}
+
+// A real client pipelines its requests, and waits out the throttle times on top of the gateway's own wait.
+func TestQuotaIsReachedByARealClient(t *testing.T) {
+	inBubble(t, func(t *testing.T, s *secured) {
+		op := &operator{t: t, conn: s.admin}
+		op.create(nil, op.topic("t", 64, 1))
+		led := map[int32]int32{}
+		for _, p := range s.admin.Topic("t").Partitions {
+			led[p.Leader] = p.Partition
+		}
+		partitions := slices.Collect(maps.Values(led)) // one on each gateway
+		setQuota(t, s.admin, "admin", "producer_byte_rate", quotaRate)
+		setQuota(t, s.admin, "admin", "consumer_byte_rate", quotaRate/2)
+		connect := func(options ...kgo.Opt) *kgo.Client {
+			return s.Gateways[0].Client(append(options, nodetest.As("admin", "password"))...)
+		}
+		producer := connect(kgo.DefaultProduceTopic("t"), kgo.RecordPartitioner(kgo.ManualPartitioner()),
+			kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.MaxBufferedRecords(24))
+		consumer := connect(kgo.ConsumeTopics("t"))
+
+		const recordBytes = 2 << 10
+		var written, read tally
+		var wg sync.WaitGroup
+		ctx, stop := context.WithCancel(t.Context())
+		defer wg.Wait()
+		defer stop()
+		wg.Go(func() {
+			for i := 0; ctx.Err() == nil; i++ {
+				record := &kgo.Record{Partition: partitions[i%len(partitions)], Value: make([]byte, recordBytes)}
+				producer.Produce(ctx, record, func(_ *kgo.Record, err error) {
+					if err == nil {
+						written.bytes.Add(recordBytes)
+					}
+				})
+			}
+		})
+		wg.Go(func() {
+			for ctx.Err() == nil {
+				read.bytes.Add(int64(consumer.PollFetches(ctx).NumRecords()) * recordBytes)
+			}
+		})
+		time.Sleep(10 * time.Second)
+		var measured sync.WaitGroup
+		measured.Go(func() { within(t, "the producer", written.rate(30*time.Second), 1) })
+		within(t, "the consumer", read.rate(30*time.Second), 0.5)
+		measured.Wait()
+		for i, g := range s.Gateways {
+			if g.Metric("virga_kafka_throttled_replies_total") == 0 {
+				t.Errorf("gateway %d throttled nothing", i)
+			}
+		}
+	})
 }
 
 func TestConsumerGainsNothingByReconnecting(t *testing.T) {
