@@ -12,15 +12,15 @@ import (
 	"virga/internal/node"
 )
 
-// trap spoils one step, once it is armed.
+// trap spoils one step of a kind, once it is armed.
 type trap struct {
+	kind  step
 	fault buckettest.Fault
 	// sprung is closed at that step.
 	sprung chan struct{}
 
 	mu        sync.Mutex
 	countdown int
-	spoiled   step
 }
 
 func (t *trap) arm(number int) {
@@ -32,10 +32,12 @@ func (t *trap) arm(number int) {
 func (t *trap) decide(s step) buckettest.Fault {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if s != t.kind {
+		return buckettest.Fault{}
+	}
 	if t.countdown--; t.countdown != 0 {
 		return buckettest.Fault{}
 	}
-	t.spoiled = s
 	close(t.sprung)
 	return t.fault
 }
@@ -45,24 +47,23 @@ func TestJobsAreKilledAfterEveryStep(t *testing.T) {
 }
 
 // spoilEachStep runs the same merge, compaction, scrub, deletions and sweep again
-// and again, each time with the next of their steps spoiled.
+// and again, each time with the next of their steps spoiled. Jobs run side by side,
+// in no fixed order, so each kind of step is counted apart.
 func spoilEachStep(t *testing.T, f buckettest.Fault) {
 	t.Parallel()
-	spoiled := map[step]int{}
-	for number, last := 1, step("none"); last != "" && !t.Failed(); number++ {
-		synctest.Test(t, func(t *testing.T) { last = spoilStep(t, number, f) })
-		spoiled[last]++
-	}
-	for _, s := range []step{"extents", "get", "put", "swap", "delete", "forget", "list", "report"} {
-		if spoiled[s] == 0 {
-			t.Errorf("no %s is among %v", s, spoiled)
+	for _, kind := range []step{"extents", "get", "put", "swap", "delete", "forget", "list", "report"} {
+		for number, sprung := 1, true; sprung && !t.Failed(); number++ {
+			synctest.Test(t, func(t *testing.T) { sprung = spoilStep(t, kind, number, f) })
+			if number == 1 && !sprung {
+				t.Errorf("no job took a %s step", kind)
+			}
 		}
 	}
 }
 
-// spoilStep returns the kind of step that had the number, if any had.
-func spoilStep(t *testing.T, number int, f buckettest.Fault) step {
-	trap := &trap{fault: f, sprung: make(chan struct{})}
+// spoilStep reports whether there were that many steps of the kind.
+func spoilStep(t *testing.T, kind step, number int, f buckettest.Fault) bool {
+	trap := &trap{kind: kind, fault: f, sprung: make(chan struct{})}
 	// With this much memory there are workers to take over a job of any kind.
 	r := newRig(t, spoiling(trap.decide), func(c *node.Config) { c.Memory = 4 << 30 })
 	plain, keyed := at{"plain", 0}, at{"keyed", 0}
@@ -76,7 +77,7 @@ func spoilStep(t *testing.T, number int, f buckettest.Fault) step {
 		case <-time.After(within):
 			return false
 		}
-		t.Log("spoiled step", number, trap.spoiled)
+		t.Log("spoiled", kind, number)
 		if synctest.Wait(); f.Delay == 0 {
 			r.Crash()
 			r.Restart()
@@ -86,7 +87,7 @@ func spoilStep(t *testing.T, number int, f buckettest.Fault) step {
 	trap.arm(number)
 	early := springs(mergeAfter + 2*interval)
 	if r.trim(plain, 1); !early && !springs(scrubbed+2*time.Second) {
-		return ""
+		return false
 	}
 
 	// Readers start at every offset while the job is stalled, taken over, and goes on.
@@ -112,5 +113,5 @@ func spoilStep(t *testing.T, number int, f buckettest.Fault) step {
 	r.Restart() // so that the cache hides nothing
 	r.expect(plain, "1:b=1 2:c=1")
 	r.expect(keyed, "1:b=1 2:a=2")
-	return trap.spoiled
+	return true
 }
