@@ -2,7 +2,9 @@
 #   make test RACE=1 PKG=./gateway/... RUN=TestFetch
 PKG ?= ./...
 RUN ?= .
-race := $(if $(filter 1,$(RACE)),-race)
+# On several threads, the race detector can crash when timers fire under fake time:
+# https://go.dev/issue/78156
+race := $(if $(filter 1,$(RACE)),-race -cpu 1)
 
 # Without keys, a cloud SDK would ask the instance metadata address for some.
 tests := test test-system test-modes test-long test-compose bench
