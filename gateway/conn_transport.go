@@ -97,6 +97,7 @@ func (c *conn) openTransport() error {
 	if port.Auth != AuthSASL {
 		c.become(grant)
 	}
+	c.greetVisitor()
 	return nil
 }
 

@@ -69,6 +69,8 @@ type Gateway struct {
 	meter                      *quota.Meter
 	demands                    atomic.Pointer[quota.Demands]
 
+	visitors *visitors
+
 	mu    sync.Mutex
 	conns map[*conn]struct{}
 }
@@ -82,7 +84,7 @@ func Start(o Options) *Gateway {
 	}
 	g.serving, g.stopServing = context.WithCancel(context.Background())
 	g.accepting, g.stopAccepting = context.WithCancel(g.serving)
-	for _, l := range o.Listeners {
+	for _, l := range append([]Listener{g.consolePort()}, o.Listeners...) {
 		context.AfterFunc(g.accepting, func() { _ = l.Close() })
 		g.running.Go(func() { g.accept(&l) })
 	}

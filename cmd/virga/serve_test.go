@@ -13,3 +13,9 @@ func TestServeRefusesAPlaceThatWasNotMeant(t *testing.T) {
 		$ serve --data-dir=~/virga --memory 1
 		! write out the home directory`)
 }
+
+func TestServeRefusesAConsoleHostThatNoBrowserSends(t *testing.T) {
+	targetAt(t, "").Play(t, `
+		$ serve --console-host https://virga.example --memory 1
+		! --console-host "https://virga.example" is not a host's name`)
+}

@@ -40,6 +40,8 @@ type Config struct {
 	FlushInterval time.Duration
 	Listeners     []gateway.Listener
 	Security      gateway.Security
+	// Console is nil for none.
+	Console *gateway.ConsoleOptions
 
 	// MetadataDir holds the metadata, unless Store and RaftLog stand in for it.
 	MetadataDir string

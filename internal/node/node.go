@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -46,6 +47,7 @@ type Node struct {
 	cluster ids.Cluster
 	log     *objectlog.Log
 	gateway *gateway.Gateway
+	console http.Handler
 
 	serving atomic.Bool
 	// ctx ends when the node is stopped, or with the reason why it failed.
@@ -176,6 +178,7 @@ func (n *Node) startGateway(ctx context.Context) error {
 		Cluster: n.cluster, Listeners: c.Listeners, Security: c.Security, Zone: c.Zone, Metadata: n.client, Log: n.log,
 		Requests: n.memory.requests, Replies: n.memory.replies, Logger: c.Logger, Registerer: c.Registerer,
 	})
+	n.openConsole()
 	self := &metapb.Gateway{Zone: c.Zone, Format: c.Format}
 	for _, l := range c.Listeners {
 		self.Listeners = append(self.Listeners, l.Advertised)

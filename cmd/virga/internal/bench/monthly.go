@@ -1,5 +1,7 @@
 package bench
 
+import "virga/internal/bucket"
+
 // Prices are in dollars.
 type Prices struct {
 	ThousandPUTs float64 `json:"thousand_puts"`
@@ -9,7 +11,7 @@ type Prices struct {
 }
 
 // ListPrices are those of S3 Standard and EC2 in AWS's us-east-1.
-var ListPrices = Prices{ThousandPUTs: 0.005, ThousandGETs: 0.0004, ZoneGiB: 0.02}
+var ListPrices = Prices{ThousandPUTs: bucket.DollarsPerThousandPUTs, ThousandGETs: bucket.DollarsPerThousandGETs, ZoneGiB: 0.02}
 
 // Monthly is what thirty days of the run's writing would cost, in dollars, with
 // each byte read as it was in the run. Storage and machines are left out.

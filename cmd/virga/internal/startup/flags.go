@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -26,16 +27,18 @@ const (
 	maxFlushInterval = 5 * time.Second
 )
 
+var hostName = regexp.MustCompile(`^[\w-]+(\.[\w-]+)*$`)
+
 // Flags are the settings of the serve command.
 type Flags struct {
 	set *pflag.FlagSet
 
-	roles, peers                                   []string
+	roles, peers, consoleHosts                     []string
 	listen, advertise, properties                  []string
 	dataDir, bucket, http, zone                    string
 	clusterListen, clusterAdvertise, clusterSecret string
 	logLevel, logFormat                            string
-	restore                                        bool
+	restore, console                               bool
 	flushInterval                                  time.Duration
 	memory                                         settings.Bytes
 	security                                       securityFlags
@@ -51,7 +54,9 @@ func (f *Flags) Declare(set *pflag.FlagSet) {
 	set.BoolVar(&f.restore, "restore", false, "if the metadata is empty and the bucket is not, rebuild the metadata from the bucket")
 	set.StringArrayVar(&f.listen, "listen", []string{"127.0.0.1:9092"}, "Kafka `address`; repeat as NAME=host:port for several listeners")
 	set.StringArrayVar(&f.advertise, "advertise", nil, "`address` that clients are told to use; repeat as NAME=host:port (default: that of --listen)")
-	set.StringVar(&f.http, "http", "127.0.0.1:9644", "`address` of /healthz, /readyz and /metrics")
+	set.StringVar(&f.http, "http", "127.0.0.1:9644", "`address` of the console, /healthz, /readyz and /metrics")
+	set.BoolVar(&f.console, "console", true, "serve the web console on --http; --console=false turns it off")
+	set.StringSliceVar(&f.consoleHosts, "console-host", nil, "`names` under which browsers reach the console, besides IP addresses, localhost and the hosts in --advertise")
 	set.StringSliceVar(&f.peers, "peers", nil, "cluster `addresses` of the metadata nodes; without them the node is alone")
 	set.StringVar(&f.clusterListen, "cluster-listen", "127.0.0.1:9093", "`address` for traffic between nodes")
 	set.StringVar(&f.clusterAdvertise, "cluster-advertise", "", "`address` at which other nodes reach this one (default: that of --cluster-listen)")
@@ -96,6 +101,11 @@ func (f *Flags) check() error {
 		}
 		if slices.Contains(f.peers[:i], f.peers[i]) {
 			return fmt.Errorf("--peers has %q twice; list each metadata node once", address)
+		}
+	}
+	for _, host := range f.consoleHosts {
+		if !hostName.MatchString(host) {
+			return fmt.Errorf("--console-host %q is not a host's name; give one such as virga.example.com, with no scheme, port or wildcard", host)
 		}
 	}
 	switch alone := len(f.peers) == 0; {

@@ -8,13 +8,15 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"virga/gateway"
 )
 
 // httpTimeout bounds each part of an exchange with a slow or idle client.
 const httpTimeout = 30 * time.Second
 
-// ServeHTTP answers probes and scrapes until Close, from before the node starts.
-func (p *Process) ServeHTTP(ready func() bool) {
+// ServeHTTP answers probes, scrapes and browsers until Close, from before the node starts.
+func (p *Process) ServeHTTP(ready func() bool, console http.HandlerFunc) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
@@ -25,6 +27,7 @@ func (p *Process) ServeHTTP(ready func() bool) {
 		_, _ = io.WriteString(w, "ready\n")
 	})
 	mux.Handle("GET /metrics", promhttp.HandlerFor(p.registry, promhttp.HandlerOpts{}))
+	mux.Handle("/", console)
 	server := &http.Server{
 		Handler: p.guard(mux), ReadTimeout: httpTimeout, WriteTimeout: httpTimeout, IdleTimeout: httpTimeout,
 		ErrorLog: slog.NewLogLogger(p.Config.Logger.Handler(), slog.LevelWarn),
@@ -34,6 +37,9 @@ func (p *Process) ServeHTTP(ready func() bool) {
 }
 
 func (p *Process) listenForHTTP(f *Flags) (err error) {
+	if f.console {
+		p.Config.Console = &gateway.ConsoleOptions{Hosts: f.consoleHosts, Metrics: p.registry}
+	}
 	files := f.security.httpTLS
 	// Probes have no certificate to show, so guard asks for it and not the handshake.
 	if p.httpTLS, err = p.serverTLS("http-tls", files, tls.VerifyClientCertIfGiven); err != nil {

@@ -170,7 +170,11 @@ func (p *Process) Banner() string {
 		row("Kafka", where+protection(l))
 	}
 	row("Cluster", p.Config.ClusterAdvertise)
-	row("HTTP", p.httpURL())
+	if p.Config.Console != nil && brokers != "" {
+		row("HTTP", p.httpURL()+" (console)")
+	} else {
+		row("HTTP", p.httpURL())
+	}
 	row("Records", bucket.Redact(p.bucketURL))
 	row("Disk", p.storageDir)
 	row("Metadata", p.Config.MetadataDir)

@@ -1,0 +1,110 @@
+package gateway
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+
+	"virga/gateway/internal/console"
+	"virga/gateway/internal/login"
+)
+
+// ConsoleOptions configures [Gateway.Console].
+type ConsoleOptions = console.Options
+
+// Console returns the web console. It is a Kafka client of this gateway, so it has
+// no rules of its own about who may do what.
+func (g *Gateway) Console(o ConsoleOptions) http.Handler {
+	o.Hosts = slices.Clone(o.Hosts)
+	for _, l := range g.options.Listeners {
+		o.Hosts = append(o.Hosts, l.Advertised.GetHost())
+	}
+	return console.New(o, g.admitBrowser)
+}
+
+// admitBrowser offers a browser the ways in that a Kafka client in its place would
+// have on some listener. One that asks for no login counts only if none does.
+func (g *Gateway) admitBrowser(r *http.Request) (console.Entry, error) {
+	address, err := netip.ParseAddrPort(r.RemoteAddr)
+	if err != nil {
+		return console.Entry{}, fmt.Errorf("the browser's address is unknown: %w", err)
+	}
+	var entry console.Entry
+	var grant *login.Grant
+	var barred error
+	for _, l := range g.options.Listeners {
+		if g.secured() && l.Auth == AuthNone {
+			continue
+		}
+		chains, err := l.vetBrowser(address.Addr().Unmap().WithZone(""), r.TLS)
+		switch {
+		case err != nil:
+		case l.Auth == AuthNone:
+			entry.Known = true
+		case l.Auth == AuthMTLS:
+			var named *login.Grant
+			if named, err = certified(chains); err == nil {
+				entry.Known, grant = true, named
+			}
+		default:
+			offered := l.Mechanisms
+			if len(offered) == 0 {
+				offered = g.options.Security.Mechanisms()
+			}
+			for _, mechanism := range offered {
+				entry.Token = entry.Token || mechanism == login.OAuthBearer
+				entry.Password = entry.Password || mechanism != login.OAuthBearer
+			}
+		}
+		if err != nil {
+			barred = errors.Join(barred, fmt.Errorf("the listener %q %w", l.Advertised.GetName(), err))
+		}
+	}
+	if !entry.Known && !entry.Password && !entry.Token {
+		return entry, barred
+	}
+	entry.Dial = func(ctx context.Context) (console.Socket, error) {
+		return g.visitors.dial(ctx, net.TCPAddrFromAddrPort(address), grant)
+	}
+	return entry, nil
+}
+
+// vetBrowser applies what the listener asks of a client before any login, and
+// returns the chains of the browser's certificate if it asks for one.
+func (l *Listener) vetBrowser(host netip.Addr, state *tls.ConnectionState) ([][]*x509.Certificate, error) {
+	if own, ok := l.Addr().(*net.TCPAddr); ok && own.IP.IsLoopback() && !host.IsLoopback() {
+		return nil, errors.New("is on loopback, so only a browser on the same machine may use it")
+	}
+	if l.Auth != AuthNone && slices.ContainsFunc(l.Proxies, func(p netip.Prefix) bool { return p.Contains(host) }) {
+		return nil, fmt.Errorf("takes %s for a load balancer, which hides the address that ACLs need; go to a gateway directly", host)
+	}
+	config := l.TLS
+	if config != nil && config.GetConfigForClient != nil {
+		var err error
+		if config, err = config.GetConfigForClient(&tls.ClientHelloInfo{}); err != nil {
+			return nil, fmt.Errorf("has no usable TLS files: %w", err)
+		}
+	}
+	if config == nil || config.ClientCAs == nil {
+		return nil, nil
+	}
+	if state == nil || len(state.PeerCertificates) == 0 {
+		return nil, errors.New("asks for a client certificate; a browser shows one only if the gateway has --http-tls-cert and --http-tls-client-ca")
+	}
+	// The HTTP port may trust other authorities than this listener does.
+	options := x509.VerifyOptions{Roots: config.ClientCAs, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
+	for _, intermediate := range state.PeerCertificates[1:] {
+		options.Intermediates.AddCert(intermediate)
+	}
+	chains, err := state.PeerCertificates[0].Verify(options)
+	if err != nil {
+		return nil, fmt.Errorf("does not accept the browser's certificate: %w", err)
+	}
+	return chains, nil
+}

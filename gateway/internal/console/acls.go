@@ -1,0 +1,75 @@
+package console
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// acl spells its constants as Kafka does, such as TOPIC and READ.
+type acl struct {
+	Principal  string                      `json:"principal"`
+	Name       string                      `json:"name"`
+	Host       string                      `json:"host"`
+	Type       kmsg.ACLResourceType        `json:"type"`
+	Pattern    kmsg.ACLResourcePatternType `json:"pattern"`
+	Operation  kmsg.ACLOperation           `json:"operation"`
+	Permission kmsg.ACLPermissionType      `json:"permission"`
+}
+
+func listACLs(c *conn, s search) (listing[acl], error) {
+	response, err := ask[*kmsg.DescribeACLsResponse](c, &kmsg.DescribeACLsRequest{
+		ResourceType: kmsg.ACLResourceTypeAny, ResourcePatternType: kmsg.ACLResourcePatternTypeAny,
+		Operation: kmsg.ACLOperationAny, PermissionType: kmsg.ACLPermissionTypeAny,
+	})
+	if err != nil {
+		return listing[acl]{}, err
+	}
+	var acls []acl
+	for _, r := range response.Resources {
+		for _, a := range r.ACLs {
+			if s.finds(a.Principal, a.PermissionType.String(), a.Operation.String(), r.ResourceType.String(), r.ResourceName, a.Host) {
+				acls = append(acls, acl{a.Principal, r.ResourceName, a.Host, r.ResourceType, r.ResourcePatternType, a.Operation, a.PermissionType})
+			}
+		}
+	}
+	slices.SortFunc(acls, func(a, b acl) int {
+		return cmp.Or(cmp.Compare(a.Principal, b.Principal), cmp.Compare(a.Type, b.Type), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Operation, b.Operation))
+	})
+	return list(acls), c.refusal(response.ErrorCode, response.ErrorMessage, "see the ACLs")
+}
+
+func createACLs(c *conn, acls []acl) error {
+	if len(acls) == 0 {
+		return invalidf("choose at least one operation")
+	}
+	request := &kmsg.CreateACLsRequest{}
+	for _, a := range acls {
+		request.Creations = append(request.Creations, kmsg.CreateACLsRequestCreation{
+			ResourceType: a.Type, ResourcePatternType: a.Pattern, ResourceName: a.Name,
+			Principal: a.Principal, Host: a.Host, Operation: a.Operation, PermissionType: a.Permission,
+		})
+	}
+	response, err := ask[*kmsg.CreateACLsResponse](c, request)
+	for i := 0; err == nil && i < len(response.Results); i++ {
+		err = c.refusal(response.Results[i].ErrorCode, response.Results[i].ErrorMessage, "create the ACL for %s", acls[i].Operation)
+	}
+	return err
+}
+
+// deleteACL deletes exactly one, and so refuses what Kafka would take for a wildcard.
+func deleteACL(c *conn, a acl) error {
+	if a.Type == kmsg.ACLResourceTypeAny || a.Operation == kmsg.ACLOperationAny || a.Permission == kmsg.ACLPermissionTypeAny ||
+		a.Pattern != kmsg.ACLResourcePatternTypeLiteral && a.Pattern != kmsg.ACLResourcePatternTypePrefixed {
+		return invalidf("name one ACL to delete, and not a filter")
+	}
+	response, err := ask[*kmsg.DeleteACLsResponse](c, &kmsg.DeleteACLsRequest{Filters: []kmsg.DeleteACLsRequestFilter{{
+		ResourceType: a.Type, ResourcePatternType: a.Pattern, ResourceName: &a.Name,
+		Principal: &a.Principal, Host: &a.Host, Operation: a.Operation, PermissionType: a.Permission,
+	}}})
+	if err != nil {
+		return err
+	}
+	return c.refusal(response.Results[0].ErrorCode, response.Results[0].ErrorMessage, "delete the ACL")
+}

@@ -1,0 +1,138 @@
+package console
+
+import (
+	"net/http"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+type group struct {
+	Name  string `json:"name"`
+	Type  string `json:"type"`
+	State string `json:"state"`
+	// Lag is the sum over the partitions for which it is known.
+	Lag         int64    `json:"lag"`
+	Topics      []string `json:"topics"`
+	MemberCount int      `json:"member_count"`
+	// Error is for a listing, where one group must not hide the others. Members and
+	// Partitions are left out of it.
+	Error      string     `json:"error,omitempty"`
+	Members    []*member  `json:"members,omitempty"`
+	Partitions []progress `json:"partitions,omitempty"`
+
+	err error
+}
+
+type member struct {
+	ID       string `json:"id"`
+	ClientID string `json:"client_id"`
+	Host     string `json:"host"`
+
+	assigned []partition
+}
+
+func (m *member) assign(topic string, indexes []int32) {
+	for _, index := range indexes {
+		m.assigned = append(m.assigned, partition{topic, index})
+	}
+}
+
+func listGroups(c *conn, s search) (listing[*group], error) {
+	response, err := ask[*kmsg.ListGroupsResponse](c, &kmsg.ListGroupsRequest{})
+	if err == nil {
+		err = c.refusal(response.ErrorCode, nil, "list the groups")
+	}
+	if err != nil {
+		return listing[*group]{}, err
+	}
+	var names []string
+	for _, g := range response.Groups {
+		if s.finds(g.Group) {
+			names = append(names, g.Group)
+		}
+	}
+	slices.Sort(names)
+	shown := list(names)
+	groups, err := c.groups(shown.Rows)
+	for _, g := range groups {
+		if g.Members, g.Partitions = nil, nil; g.err != nil {
+			g.Error = g.err.Error()
+		}
+	}
+	return listing[*group]{Rows: groups, More: shown.More}, err
+}
+
+func describeGroup(c *conn, in named) (*group, error) {
+	groups, err := c.groups([]string{in.Name})
+	if err != nil {
+		return nil, err
+	}
+	return groups[0], groups[0].err
+}
+
+// groups describes groups of either protocol, with their lag.
+func (c *conn) groups(names []string) ([]*group, error) {
+	groups, byName := make([]*group, len(names)), map[string]*group{}
+	for i, name := range names {
+		groups[i] = &group{Name: name, Topics: []string{}}
+		byName[name] = groups[i]
+	}
+	if len(names) == 0 {
+		return groups, nil
+	}
+	response, err := ask[*kmsg.ConsumerGroupDescribeResponse](c, &kmsg.ConsumerGroupDescribeRequest{Groups: names})
+	if err != nil {
+		return nil, err
+	}
+	var classic []string
+	for _, described := range response.Groups {
+		g := byName[described.Group]
+		if described.ErrorCode == kerr.GroupIDNotFound.Code {
+			classic = append(classic, g.Name)
+			continue
+		}
+		g.Type, g.State, g.err = "consumer", described.State, c.refusal(described.ErrorCode, described.ErrorMessage, "open the group %q", g.Name)
+		for _, d := range described.Members {
+			m := &member{ID: d.MemberID, ClientID: d.ClientID, Host: d.ClientHost}
+			for _, topic := range d.Assignment.TopicPartitions {
+				m.assign(topic.Topic, topic.Partitions)
+			}
+			g.Members = append(g.Members, m)
+		}
+	}
+	if len(classic) > 0 {
+		if err := c.describeClassic(classic, byName); err != nil {
+			return nil, err
+		}
+	}
+	return groups, c.addProgress(groups)
+}
+
+func (c *conn) describeClassic(names []string, byName map[string]*group) error {
+	response, err := ask[*kmsg.DescribeGroupsResponse](c, &kmsg.DescribeGroupsRequest{Groups: names})
+	if err != nil {
+		return err
+	}
+	for _, described := range response.Groups {
+		g := byName[described.Group]
+		g.Type, g.State, g.err = "classic", described.State, c.refusal(described.ErrorCode, described.ErrorMessage, "open the group %q", g.Name)
+		for _, d := range described.Members {
+			m := &member{ID: d.MemberID, ClientID: d.ClientID, Host: d.ClientHost}
+			var assignment kmsg.ConsumerMemberAssignment
+			if described.ProtocolType == "consumer" && assignment.ReadFrom(d.MemberAssignment) == nil {
+				for _, topic := range assignment.Topics {
+					m.assign(topic.Topic, topic.Partitions)
+				}
+			}
+			g.Members = append(g.Members, m)
+		}
+	}
+	return nil
+}
+
+// hidden reports whether err only means that a topic is gone, or not for this user.
+func hidden(err error) bool {
+	return hasStatus(err, http.StatusNotFound) || hasStatus(err, http.StatusForbidden)
+}

@@ -1,0 +1,25 @@
+package console
+
+import (
+	"net/http"
+
+	"virga/internal/clusterapi"
+)
+
+type overview struct {
+	Cluster *clusterapi.StatusResponse `json:"cluster"`
+	Meter   reading                    `json:"meter"`
+}
+
+// overview shows the meter only to those who may see the nodes. Any other error in
+// the status is part of the picture, and is passed on inside it.
+func (c *console) overview(kafka *conn, _ nothing) (overview, error) {
+	status, err := ask[*clusterapi.StatusResponse](kafka, &clusterapi.StatusRequest{})
+	if err != nil {
+		return overview{}, err
+	}
+	if err := kafka.refusal(status.ErrorCode, nil, "describe the cluster"); hasStatus(err, http.StatusForbidden) {
+		return overview{}, err
+	}
+	return overview{Cluster: status, Meter: c.meter.read()}, nil
+}

@@ -1,0 +1,72 @@
+package console_test
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+	"time"
+)
+
+func topicACL(permission, operation, host string) string {
+	return fmt.Sprintf(`{"principal":"User:alice","name":"orders","host":%q,"type":"TOPIC","pattern":"LITERAL","operation":%q,"permission":%q}`, host, operation, permission)
+}
+
+func TestACLsBindTheConsole(t *testing.T) {
+	browse(t, func(t *testing.T, b browser) {
+		admin := b.as("admin", adminPassword)
+		admin.ok("users/set", alice)
+		admin.ok("topics/create", `{"name":"orders","configs":{"description":"confidential"}}`)
+		admin.ok("records/send", `{"topic":"orders","value":"first"}`)
+		commit(b.node.Dial().Login("admin", adminPassword), "billing", "orders", 0, 1)
+		user, read := b.as("alice", "alice-s3cret"), `{"topic":"orders","seek":"oldest"}`
+
+		denied := map[string]string{
+			"overview": `{}`, "users/list": `{}`, "acls/list": `{}`, "records/read": read,
+			"topics/describe":  `{"name":"orders"}`,
+			"topics/create":    `{"name":"mine"}`,
+			"topics/configure": `{"name":"orders","configs":{"retention.ms":"1"}}`,
+			"topics/grow":      `{"name":"orders","partitions":2}`,
+			"topics/delete":    admin.topicID("orders"),
+			"records/send":     `{"topic":"orders","value":"mine"}`,
+			"groups/describe":  `{"name":"billing"}`,
+			"users/set":        `{"name":"bob","password":"bob-s3cret"}`,
+			"users/delete":     `{"name":"alice"}`,
+			"acls/create":      "[" + topicACL("ALLOW", "ALL", "*") + "]",
+			"acls/delete":      topicACL("ALLOW", "READ", "*"),
+		}
+		expectDenials := func() {
+			t.Helper()
+			for name, body := range denied {
+				user.expect(http.StatusForbidden, name, body, "User:alice", "AUTHORIZATION_FAILED")
+			}
+		}
+		expectDenials()
+		user.ok("topics/list", `{}`, `"rows":[]`)
+		user.ok("groups/list", `{}`, `"rows":[]`)
+
+		admin.ok("acls/create", "["+topicACL("ALLOW", "DESCRIBE", "*")+"]")
+		user.ok("topics/describe", `{"name":"orders"}`, `"end":1`, "configs_error")
+		user.lacks("topics/list", `{"search":"confidential"}`, "orders")
+		delete(denied, "topics/describe")
+		expectDenials()
+
+		// An ACL's host is the browser's.
+		reading := topicACL("ALLOW", "READ", "192.0.2.0/24")
+		admin.ok("acls/create", "["+reading+"]")
+		user.ok("records/read", read, `"first"`)
+		elsewhere := user
+		elsewhere.address = "198.51.100.1:50000"
+		elsewhere.expect(http.StatusForbidden, "records/read", read)
+
+		admin.ok("acls/list", `{"search":"alice read"}`, `"rows":[`+reading+`]`)
+		admin.expect(http.StatusBadRequest, "acls/delete", topicACL("ALLOW", "ANY", "*"), "not a filter")
+		admin.expect(http.StatusBadRequest, "acls/create", "["+topicACL("ALLOW", "ANY", "*")+"]", "INVALID_REQUEST")
+		admin.ok("acls/delete", reading)
+		admin.ok("acls/list", `{}`, `"rows":[`+topicACL("ALLOW", "DESCRIBE", "*")+`]`)
+		time.Sleep(time.Second)
+		user.expect(http.StatusForbidden, "records/read", read)
+		if b.log.find("event=denied", "User:alice", "host=192.0.2.7") == "" || b.log.find("event=changed", "User:admin", "listener=(console)") == "" {
+			t.Error("the audit log lacks the denials or the changes")
+		}
+	}, withLogins)
+}

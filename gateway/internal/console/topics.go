@@ -1,0 +1,116 @@
+package console
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/google/uuid"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// listedConfigs are the properties that a listing shows and searches.
+var listedConfigs = []string{"storage.mode", "cleanup.policy", "retention.ms", "description", "tags"}
+
+type topicRow struct {
+	Name       string `json:"name"`
+	Partitions int    `json:"partitions"`
+	// Configs is empty for a user who may not see them.
+	Configs map[string]string `json:"configs"`
+}
+
+func listTopics(c *conn, s search) (listing[topicRow], error) {
+	cluster, err := ask[*kmsg.MetadataResponse](c, &kmsg.MetadataRequest{})
+	if err != nil {
+		return listing[topicRow]{}, err
+	}
+	topics := slices.DeleteFunc(cluster.Topics, func(t kmsg.MetadataResponseTopic) bool { return t.IsInternal })
+	slices.SortFunc(topics, func(a, b kmsg.MetadataResponseTopic) int { return cmp.Compare(*a.Topic, *b.Topic) })
+	var rows []topicRow
+	for chunk := range slices.Chunk(topics, maxRows) {
+		if len(rows) > maxRows {
+			break
+		}
+		described, err := c.configs(listedConfigs, chunk...)
+		if err != nil {
+			return listing[topicRow]{}, err
+		}
+		for _, topic := range chunk {
+			row := topicRow{Name: *topic.Topic, Partitions: len(topic.Partitions), Configs: map[string]string{}}
+			for _, config := range described[row.Name].Configs {
+				row.Configs[config.Name] = orEmpty(config.Value)
+			}
+			if s.finds(row.Name, row.Configs["description"], row.Configs["tags"]) {
+				rows = append(rows, row)
+			}
+		}
+	}
+	return list(rows), nil
+}
+
+// configs returns the properties with these keys, or with none all and their meanings.
+func (c *conn) configs(keys []string, topics ...kmsg.MetadataResponseTopic) (map[string]kmsg.DescribeConfigsResponseResource, error) {
+	request := &kmsg.DescribeConfigsRequest{IncludeDocumentation: keys == nil}
+	for _, topic := range topics {
+		request.Resources = append(request.Resources,
+			kmsg.DescribeConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: *topic.Topic, ConfigNames: keys})
+	}
+	response, err := ask[*kmsg.DescribeConfigsResponse](c, request)
+	if err != nil {
+		return nil, err
+	}
+	described := map[string]kmsg.DescribeConfigsResponseResource{}
+	for _, resource := range response.Resources {
+		described[resource.ResourceName] = resource
+	}
+	return described, nil
+}
+
+// topic looks one up, and never creates it.
+func (c *conn) topic(name string) (kmsg.MetadataResponseTopic, error) {
+	cluster, err := ask[*kmsg.MetadataResponse](c, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &name}}})
+	if err != nil {
+		return kmsg.MetadataResponseTopic{}, err
+	}
+	return cluster.Topics[0], c.refusal(cluster.Topics[0].ErrorCode, nil, "open the topic %q", name)
+}
+
+type topicDetail struct {
+	Name       string   `json:"name"`
+	ID         string   `json:"id"`
+	Partitions []span   `json:"partitions"`
+	Configs    []config `json:"configs"`
+	// ConfigsError says why there are no Configs.
+	ConfigsError string `json:"configs_error,omitempty"`
+}
+
+type config struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+	// Own is set if the value is the topic's, and not a default.
+	Own     bool   `json:"own"`
+	Meaning string `json:"meaning"`
+}
+
+func describeTopic(c *conn, in named) (topicDetail, error) {
+	topic, err := c.topic(in.Name)
+	if err != nil {
+		return topicDetail{}, err
+	}
+	detail := topicDetail{Name: in.Name, ID: uuid.UUID(topic.TopicID).String(), Configs: []config{}}
+	if detail.Partitions, err = c.spans(partitionsOf(topic)); err != nil {
+		return detail, err
+	}
+	described, err := c.configs(nil, topic)
+	if err != nil {
+		return detail, err
+	}
+	resource := described[in.Name]
+	if err := c.refusal(resource.ErrorCode, resource.ErrorMessage, "show the properties of %q", in.Name); err != nil {
+		detail.ConfigsError = err.Error()
+	}
+	for _, p := range resource.Configs {
+		detail.Configs = append(detail.Configs, config{p.Name, orEmpty(p.Value), p.Source == kmsg.ConfigSourceDynamicTopicConfig, orEmpty(p.Documentation)})
+	}
+	slices.SortFunc(detail.Configs, func(a, b config) int { return cmp.Compare(a.Name, b.Name) })
+	return detail, nil
+}

@@ -1,0 +1,83 @@
+package console
+
+import (
+	"cmp"
+
+	"github.com/google/uuid"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// newTopic takes the cluster's default for a number that is nil.
+type newTopic struct {
+	Name              string            `json:"name"`
+	Partitions        *int32            `json:"partitions"`
+	ReplicationFactor *int16            `json:"replication_factor"`
+	Configs           map[string]string `json:"configs"`
+}
+
+func createTopic(c *conn, in newTopic) error {
+	topic := kmsg.CreateTopicsRequestTopic{
+		Topic: in.Name, NumPartitions: *cmp.Or(in.Partitions, new(int32(-1))), ReplicationFactor: *cmp.Or(in.ReplicationFactor, new(int16(-1))),
+	}
+	for name, value := range in.Configs {
+		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})
+	}
+	response, err := ask[*kmsg.CreateTopicsResponse](c, &kmsg.CreateTopicsRequest{TimeoutMillis: changeMillis, Topics: []kmsg.CreateTopicsRequestTopic{topic}})
+	if err != nil {
+		return err
+	}
+	return c.refusal(response.Topics[0].ErrorCode, response.Topics[0].ErrorMessage, "create the topic %q", in.Name)
+}
+
+// topicConfigs returns a property that is nil to its default, and leaves alone those
+// that it does not name.
+type topicConfigs struct {
+	Name    string             `json:"name"`
+	Configs map[string]*string `json:"configs"`
+}
+
+func configureTopic(c *conn, in topicConfigs) error {
+	resource := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: in.Name}
+	for name, value := range in.Configs {
+		op := kmsg.IncrementalAlterConfigOpSet
+		if value == nil {
+			op = kmsg.IncrementalAlterConfigOpDelete
+		}
+		resource.Configs = append(resource.Configs, kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: name, Op: op, Value: value})
+	}
+	response, err := ask[*kmsg.IncrementalAlterConfigsResponse](c,
+		&kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{resource}})
+	if err != nil {
+		return err
+	}
+	return c.refusal(response.Resources[0].ErrorCode, response.Resources[0].ErrorMessage, "change the topic %q", in.Name)
+}
+
+type topicSize struct {
+	Name       string `json:"name"`
+	Partitions int32  `json:"partitions"`
+}
+
+func growTopic(c *conn, in topicSize) error {
+	response, err := ask[*kmsg.CreatePartitionsResponse](c,
+		&kmsg.CreatePartitionsRequest{TimeoutMillis: changeMillis, Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: in.Name, Count: in.Partitions}}})
+	if err != nil {
+		return err
+	}
+	return c.refusal(response.Topics[0].ErrorCode, response.Topics[0].ErrorMessage, "add partitions to %q", in.Name)
+}
+
+// topicID names what to delete, so that a page left open cannot delete a newer
+// topic of the same name.
+type topicID struct {
+	ID uuid.UUID `json:"id"`
+}
+
+func deleteTopic(c *conn, in topicID) error {
+	response, err := ask[*kmsg.DeleteTopicsResponse](c,
+		&kmsg.DeleteTopicsRequest{TimeoutMillis: changeMillis, Topics: []kmsg.DeleteTopicsRequestTopic{{TopicID: in.ID}}})
+	if err != nil {
+		return err
+	}
+	return c.refusal(response.Topics[0].ErrorCode, response.Topics[0].ErrorMessage, "delete the topic")
+}

@@ -1,0 +1,113 @@
+package console_test
+
+import (
+	"fmt"
+	"math"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/internal/batchtest"
+	"virga/internal/node"
+	"virga/internal/node/nodetest"
+)
+
+func TestTopics(t *testing.T) {
+	browse(t, func(t *testing.T, b browser) {
+		b.ok("topics/create", `{"name":"orders","partitions":2,"configs":{"description":"One per Checkout","tags":"pii,team=shop","retention.ms":"1000"}}`)
+		b.ok("topics/configure", `{"name":"orders","configs":{"storage.mode":"tiered","retention.ms":null}}`)
+		b.ok("topics/grow", `{"name":"orders","partitions":3}`)
+		b.ok("topics/describe", `{"name":"orders"}`, `{"partition":2,"start":0,"end":0}`,
+			`"storage.mode","value":"tiered","own":true`, `"retention.ms","value":"604800000","own":false`)
+
+		many := &kmsg.CreateTopicsRequest{Version: 7, TimeoutMillis: 10_000}
+		for i := range 250 {
+			many.Topics = append(many.Topics, kmsg.CreateTopicsRequestTopic{Topic: fmt.Sprint("filler", i), NumPartitions: 1, ReplicationFactor: 1})
+		}
+		nodetest.Do[*kmsg.CreateTopicsResponse](b.node.Dial(), many)
+		if rows := get[struct{ Rows []struct{} }](b, "topics/list", `{}`).Rows; len(rows) != 200 {
+			t.Errorf("the listing has %d rows", len(rows))
+		}
+		b.ok("topics/list", `{}`, `"more":true`)
+		b.ok("topics/list", `{"search":"CHECKOUT pii"}`, `"rows":[{"name":"orders","partitions":3`, `"more":false`)
+		b.ok("topics/list", `{"search":"checkout filler"}`, `"rows":[]`)
+
+		old := b.topicID("orders")
+		b.ok("topics/delete", old)
+		b.ok("topics/create", `{"name":"orders"}`)
+		b.expect(http.StatusNotFound, "topics/delete", old)
+		b.ok("topics/describe", `{"name":"orders"}`)
+	})
+}
+
+func commit(c *nodetest.Conn, group, topic string, partition int32, offset int64) {
+	nodetest.Do[*kmsg.OffsetCommitResponse](c, &kmsg.OffsetCommitRequest{Version: 8, Group: group, Generation: -1, Topics: []kmsg.OffsetCommitRequestTopic{
+		{Topic: topic, Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Partition: partition, Offset: offset, LeaderEpoch: -1}}},
+	}})
+}
+
+func TestGroupsOfBothProtocols(t *testing.T) {
+	browse(t, func(t *testing.T, b browser) {
+		b.ok("topics/create", `{"name":"orders","partitions":2}`)
+		c := b.node.Dial()
+		c.Produce("orders", 0, batchtest.Of("a", "b", "c", "d", "e"))
+		c.Produce("orders", 1, batchtest.Of("f", "g"))
+		for _, group := range []string{"idle", "old", "new"} {
+			commit(c, group, "orders", 0, 1)
+		}
+		subscription, assignment := kmsg.ConsumerMemberMetadata{Topics: []string{"orders"}}, kmsg.ConsumerMemberAssignment{
+			Topics: []kmsg.ConsumerMemberAssignmentTopic{{Topic: "orders", Partitions: []int32{0, 1}}},
+		}
+		joined := nodetest.Do[*kmsg.JoinGroupResponse](c, &kmsg.JoinGroupRequest{
+			Version: 3, Group: "old", SessionTimeoutMillis: 60_000, RebalanceTimeoutMillis: 60_000, ProtocolType: "consumer",
+			Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "range", Metadata: subscription.AppendTo(nil)}},
+		})
+		nodetest.Do[*kmsg.SyncGroupResponse](c, &kmsg.SyncGroupRequest{
+			Version: 2, Group: "old", Generation: joined.Generation, MemberID: joined.MemberID,
+			GroupAssignment: []kmsg.SyncGroupRequestGroupAssignment{{MemberID: joined.MemberID, MemberAssignment: assignment.AppendTo(nil)}},
+		})
+		nodetest.Do[*kmsg.ConsumerGroupHeartbeatResponse](c, &kmsg.ConsumerGroupHeartbeatRequest{
+			Version: 1, Group: "new", MemberID: "m1", RebalanceTimeoutMillis: 60_000,
+			SubscribedTopicNames: []string{"orders"}, Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{},
+		})
+
+		b.ok("groups/list", `{}`,
+			`{"name":"idle","type":"classic","state":"Empty","lag":4,"topics":["orders"],"member_count":0}`,
+			`{"name":"new","type":"consumer","state":"Stable","lag":6,"topics":["orders"],"member_count":1}`,
+			`{"name":"old","type":"classic","state":"Stable","lag":6,"topics":["orders"],"member_count":1}`)
+		b.lacks("groups/list", `{"search":"ol"}`, "idle")
+		for _, group := range []string{"old", "new"} {
+			b.ok("groups/describe", `{"name":"`+group+`"}`,
+				`"partition":0,"committed":1,"end":5,"lag":4,"member":{`, `"partition":1,"committed":-1,"end":2,"lag":2,"member":{`, `"client_id":"test"`)
+		}
+		b.ok("topics/delete", b.topicID("orders"))
+		b.ok("groups/describe", `{"name":"old"}`, `"end":-1,"lag":-1`)
+	})
+}
+
+func TestMeterFollowsTheLoad(t *testing.T) {
+	// The tests' bucket has no metrics of its own.
+	billed := func(c *node.Config) {
+		requests := promauto.With(c.Registerer).NewCounterVec(prometheus.CounterOpts{Name: "virga_bucket_requests_total"}, []string{"verb"})
+		for _, verb := range []string{"put", "get", "list", "delete"} {
+			requests.WithLabelValues(verb).Add(1000)
+		}
+	}
+	browse(t, func(t *testing.T, b browser) {
+		b.ok("overview", `{}`, `"written_bytes":0`, `"produce_count":0`, `"leader":true`)
+		c, batch := b.node.Dial(), batchtest.Of("a")
+		c.Topic("orders")
+		c.Produce("orders", 0, batch)
+		c.Fetch("orders", 0, 0)
+		time.Sleep(time.Second)
+		size := len(batch.Bytes())
+		b.ok("overview", `{}`, fmt.Sprintf(`"written_bytes":%d,"read_bytes":%[1]d`, size), `"produce_count":1`, `"count":1}`)
+		if got := get[struct{ Meter struct{ Dollars float64 } }](b, "overview", `{}`).Meter.Dollars; math.Abs(got-0.0104) > 1e-9 {
+			t.Errorf("a thousand requests of each verb cost $%v", got)
+		}
+	}, billed)
+}

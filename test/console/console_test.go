@@ -1,0 +1,111 @@
+//go:build system
+
+package console
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"virga/internal/node/nodetest"
+	"virga/test/internal/rig"
+)
+
+const password = "correct horse"
+
+func TestBrowser(t *testing.T) {
+	chromium, playwright := rig.Tool(t, "chromium"), rig.Tool(t, "playwright")
+	minio := rig.StartMinIO(t)
+	v := rig.StartVirga(t, "--auth", "sasl", "--superuser", "admin:"+password, "--bucket", minio.BucketURL("console"))
+	client := func(options ...kgo.Opt) *kgo.Client {
+		c, err := kgo.NewClient(append(options, kgo.SeedBrokers(v.Addr), nodetest.As("admin", password))...)
+		check(t, err)
+		t.Cleanup(c.Close)
+		return c
+	}
+	ctx, producer := t.Context(), client(kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	admin := kadm.NewClient(producer)
+	for topic, description := range map[string]string{"orders": "One record per checkout", "clicks": "Page views of the shop"} {
+		_, err := admin.CreateTopic(ctx, 3, 1, map[string]*string{"description": &description, "tags": new("team=shop")}, topic)
+		check(t, err)
+	}
+	var orders []*kgo.Record
+	for i := range int32(120) {
+		orders = append(orders, &kgo.Record{Topic: "orders", Partition: i % 3, Key: fmt.Append(nil, "order-", i), Value: fmt.Appendf(nil, `{"id":90071992547409%03d,"items":[]}`, i)})
+	}
+	check(t, producer.ProduceSync(ctx, orders...).FirstErr())
+	var offsets kadm.Offsets
+	for partition, offset := range []int64{40, 33, 5} {
+		offsets.AddOffset("orders", int32(partition), offset, -1)
+	}
+	check(t, admin.CommitAllOffsets(ctx, "billing", offsets))
+	go click(ctx, producer)
+	go func(consumer *kgo.Client) {
+		for ctx.Err() == nil {
+			consumer.PollFetches(ctx)
+		}
+	}(client(kgo.ConsumerGroup("analytics"), kgo.ConsumeTopics("clicks")))
+
+	open, otherSite := rig.StartVirga(t), httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>") }))
+	defer otherSite.Close()
+	t.Log(rig.Run(t, rig.Command(t, playwright, "flow.js", chromium, v.HTTP, password, open.HTTP, otherSite.URL, os.Getenv("VIRGA_TEST_SCREENSHOTS"))))
+
+	// What the browser did must be so for a Kafka client too.
+	described, err := admin.DescribeTopicConfigs(ctx, "greetings")
+	check(t, err)
+	own := map[string]string{}
+	for _, config := range described[0].Configs {
+		if config.Source.String() == "DYNAMIC_TOPIC_CONFIG" {
+			own[config.Key] = config.MaybeValue()
+		}
+	}
+	if own["storage.mode"] != "tiered" || own["retention.ms"] != "43200000" {
+		t.Errorf("the topic's properties are %v", own)
+	}
+	reading, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	records := client(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{"greetings": {0: kgo.NewOffset().AtStart()}})).PollRecords(reading, 1).Records()
+	if len(records) != 1 || !strings.HasPrefix(string(records[0].Value), "<img src=x onerror=") {
+		t.Errorf("a consumer read %v", records)
+	}
+}
+
+// click gives the charts and the tail something to show.
+func click(ctx context.Context, producer *kgo.Client) {
+	for i := int32(0); ctx.Err() == nil; i++ {
+		producer.Produce(ctx, &kgo.Record{Topic: "clicks", Partition: i % 3, Value: fmt.Appendf(nil, `{"click":%d,"path":"/items/%d"}`, i, i*7%100)}, nil)
+		time.Sleep(50 * time.Millisecond)
+	}
+}
+
+func TestFlags(t *testing.T) {
+	status := func(v *rig.Virga, host string) int {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, v.HTTP, nil)
+		check(t, err)
+		request.Host = host
+		response, err := http.DefaultClient.Do(request)
+		check(t, err)
+		defer response.Body.Close()
+		return response.StatusCode
+	}
+	named, off := rig.StartVirga(t, "--console-host", "virga.example"), rig.StartVirga(t, "--console=false")
+	got := [...]int{status(named, "virga.example"), status(named, "other.example"), status(off, "localhost")}
+	if want := [...]int{http.StatusOK, http.StatusMisdirectedRequest, http.StatusNotFound}; got != want {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
