@@ -19,6 +19,9 @@ const (
 	// that share its address, and enough for that to matter.
 	overloadPercent   = 125
 	minOverloadPerSec = 64 << 10
+	// Several can each stay below that while one has next to nothing. So the
+	// busiest also sheds for one that carries less than this much of the mean.
+	underloadPercent = 67
 	// Each round sheds at most one connection in shedShare, and only settled ones.
 	shedShare  = 10
 	minShedAge = 3 * balanceInterval
@@ -72,9 +75,10 @@ func (g *Gateway) shed(flows []flow, total int64) bool {
 		if shed == limit || f.bytesPerSecond == 0 {
 			break
 		}
-		mean, least := f.conn.siblings(catalog, total)
+		mean, least, most := f.conn.siblings(catalog, total)
+		uneven := total*100 > mean*overloadPercent || total == most && least*100 < mean*underloadPercent
 		// A move must narrow the gap, or one heavy connection would circle for ever.
-		if total*100 > mean*overloadPercent && 3*f.bytesPerSecond < 2*(total-least) && time.Since(f.conn.opened) >= minShedAge {
+		if uneven && 3*f.bytesPerSecond < 2*(total-least) && time.Since(f.conn.opened) >= minShedAge {
 			f.conn.stopReading()
 			g.metrics.shed.Inc()
 			shed, total = shed+1, total-f.bytesPerSecond
@@ -83,16 +87,17 @@ func (g *Gateway) shed(flows []flow, total int64) bool {
 	return shed > 0
 }
 
-// siblings returns the mean and the least load of the gateways at which this
+// siblings returns the mean, least and greatest load of the gateways at which this
 // connection's client may arrive if it connects again. This one carries own.
-func (c *conn) siblings(catalog *metadata.Catalog, own int64) (mean, least int64) {
+func (c *conn) siblings(catalog *metadata.Catalog, own int64) (mean, least, most int64) {
 	loads := c.session.Loads()
-	sum, n, least := own, int64(1), own
+	sum, n, least, most := own, int64(1), own, own
 	for _, lease := range catalog.GetLeases() {
 		shares := slices.ContainsFunc(lease.GetGateway().GetListeners(), func(l *metapb.Listener) bool { return address(l) == address(c.listener) })
 		if load := loads[lease.GetId()]; shares && load != nil && !lease.GetDraining() && lease.GetId() != uint64(c.session.Lease()) {
-			sum, n, least = sum+load.GetBytesPerSecond(), n+1, min(least, load.GetBytesPerSecond())
+			carried := load.GetBytesPerSecond()
+			sum, n, least, most = sum+carried, n+1, min(least, carried), max(most, carried)
 		}
 	}
-	return sum / n, least
+	return sum / n, least, most
 }
