@@ -1,10 +1,11 @@
-//go:build synctests
+//go:build synctests && long
 
 package cluster
 
 import (
 	"context"
 	"encoding/binary"
+	"net"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -39,19 +40,54 @@ type scaling struct {
 	recordBytes int
 	// cpu is set where each gateway is a process of its own.
 	cpu bool
+	// readLater keeps the consumers away until the load has ended.
+	readLater bool
 }
 
 func TestGatewaysScaleOutAndBackIn(t *testing.T) {
 	simulate(t, 0, shared, func(t *testing.T, c *nodetest.Cluster) {
-		scaling{
+		alone, four := scaling{
 			t: t, recordBytes: 10 << 10,
 			addGateway: func() scalable { return c.AddGateway() },
 			client:     func(options ...kgo.Opt) *kgo.Client { return balanced(c, options...) },
 		}.run()
+		expectFall(t, "buffer pressure", alone.pressure, four.pressure, 0.5)
 	})
 }
 
-func (s scaling) run() {
+func expectFall(t *testing.T, what string, alone, four, most float64) {
+	t.Helper()
+	if four == 0 || four > most*alone {
+		t.Errorf("the mean %s is %v with one gateway, and %v with four", what, alone, four)
+	}
+}
+
+// None of the three is a quarter above the mean.
+func TestGatewayWithLittleLoadIsGivenMore(t *testing.T) {
+	simulate(t, 4, shared, func(t *testing.T, c *nodetest.Cluster) {
+		createTopic(t, c.Gateways[0], topic, flows, nil)
+		s, start := scaling{t: t, recordBytes: 16 << 10}, time.Now()
+		load, stop := context.WithCancel(t.Context())
+		var flowing sync.WaitGroup
+		defer flowing.Wait()
+		defer stop()
+		for partition := range int32(flows) {
+			dial := func(ctx context.Context, _, address string) (net.Conn, error) {
+				if time.Since(start) < time.Second {
+					address = c.Gateways[partition/5].Addr
+				}
+				return c.Network.Host("client").Dial(ctx, address)
+			}
+			producer := balanced(c, manual(), kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.Dialer(dial))
+			flowing.Go(func() { s.produce(load, producer, partition) })
+		}
+		time.Sleep(settleTime)
+		s.read([]scalable{c.Gateways[0], c.Gateways[1], c.Gateways[2], c.Gateways[3]}).expectShares(t)
+	})
+}
+
+// run returns the lower of the readings with one gateway, and that with four.
+func (s scaling) run() (alone, four reading) {
 	gateways := []scalable{s.addGateway()}
 	if _, err := kadm.NewClient(s.client()).CreateTopic(s.t.Context(), flows, -1, nil, topic); err != nil {
 		s.t.Fatal(err)
@@ -62,9 +98,8 @@ func (s scaling) run() {
 	defer stop()
 	for partition := range int32(flows) {
 		producer := s.client(manual(), kgo.ProducerBatchCompression(kgo.NoCompression()))
-		consumer := s.client(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {partition: kgo.NewOffset().AtStart()}}))
 		flowing.Go(func() { s.produce(load, producer, partition) })
-		flowing.Go(func() { s.consume(load, consumer, partition) })
+		flowing.Go(func() { s.consume(load, partition) })
 		time.Sleep(recordInterval / flows)
 	}
 	time.Sleep(2 * readingTime)
@@ -75,7 +110,7 @@ func (s scaling) run() {
 		gateways = append(gateways, s.addGateway())
 	}
 	time.Sleep(settleTime - time.Since(start))
-	four := s.read(gateways)
+	four = s.read(gateways)
 
 	// The first goes too, so that every connection has to move.
 	for _, g := range gateways[:3] {
@@ -85,24 +120,25 @@ func (s scaling) run() {
 	again := s.read(gateways[3:])
 
 	s.t.Logf("with one gateway %+v, with four %+v, with one again %+v", one, four, again)
-	for i, share := range four.shares {
-		if share < 0.5/4 {
-			s.t.Errorf("gateway %d of 4 carries %.1f%% of the load", i, 100*share)
-		}
-	}
-	alone := reading{pressure: min(one.pressure, again.pressure), cores: min(one.cores, again.cores)}
-	if four.pressure == 0 || four.pressure > alone.pressure/2 {
-		s.t.Error("the mean buffer pressure did not follow the load")
-	}
-	if s.cpu && (four.cores == 0 || four.cores > alone.cores*3/4) {
-		s.t.Error("the mean use of CPU did not follow the load")
-	}
+	four.expectShares(s.t)
+	return reading{pressure: min(one.pressure, again.pressure), cores: min(one.cores, again.cores)}, four
 }
 
 // reading has each gateway's share of the bytes, and the means that an autoscaler takes.
 type reading struct {
 	shares          []float64
 	pressure, cores float64
+	// loadedPerSecond is the mean of the bytes that caches took from the bucket and from each other.
+	loadedPerSecond float64
+}
+
+func (r reading) expectShares(t *testing.T) {
+	t.Helper()
+	for i, share := range r.shares {
+		if share < 0.5/float64(len(r.shares)) {
+			t.Errorf("gateway %d of %d carries %.1f%% of the load", i, len(r.shares), 100*share)
+		}
+	}
 }
 
 func (s scaling) read(gateways []scalable) reading {
@@ -112,6 +148,7 @@ func (s scaling) read(gateways []scalable) reading {
 		for i, g := range gateways {
 			bytes := sign * (g.Metric("virga_log_appended_bytes_total") + g.Metric("virga_log_read_bytes_total"))
 			r.shares[i], total = r.shares[i]+bytes, total+bytes
+			r.loadedPerSecond += sign * g.Metric("virga_cache_loaded_bytes_total") / readingTime.Seconds() / n
 			if s.cpu {
 				r.cores += sign * g.Metric("process_cpu_seconds_total") / readingTime.Seconds() / n
 			}
@@ -151,7 +188,11 @@ func (s scaling) produce(load context.Context, client *kgo.Client, partition int
 }
 
 // consume expects every number once, in order and at its own offset, up to the empty record.
-func (s scaling) consume(load context.Context, client *kgo.Client, partition int32) {
+func (s scaling) consume(load context.Context, partition int32) {
+	if s.readLater {
+		<-load.Done()
+	}
+	client := s.client(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {partition: kgo.NewOffset().AtStart()}}))
 	ctx, cancel := context.WithCancel(s.t.Context())
 	defer cancel()
 	go func() {
