@@ -43,7 +43,7 @@ func TestAdminThroughTwoGateways(t *testing.T) {
 	}
 	copies := func() (partitions int, bytes int64) {
 		for _, o := range []*operator{a, b} {
-			for _, t := range nodetest.Do[*kmsg.DescribeLogDirsResponse](o.conn, &kmsg.DescribeLogDirsRequest{Version: 5}).Dirs[0].Topics {
+			for _, t := range o.freshSizes(nil) {
 				for _, p := range t.Partitions {
 					partitions, bytes = partitions+1, bytes+p.Size
 				}

@@ -38,15 +38,19 @@ func TestDescribeClusterAgreesWithMetadata(t *testing.T) {
 	}
 }
 
+// freshSizes describes the last directory, which in every mode is where new records go.
+func (o *operator) freshSizes(asked []kmsg.DescribeLogDirsRequestTopic) []kmsg.DescribeLogDirsResponseDirTopic {
+	dirs := nodetest.Do[*kmsg.DescribeLogDirsResponse](o.conn, &kmsg.DescribeLogDirsRequest{Version: 5, Topics: asked}).Dirs
+	return dirs[len(dirs)-1].Topics
+}
+
 func TestDescribeLogDirsGivesRealSizes(t *testing.T) {
 	o := newOperator(t)
 	type (
 		topic = kmsg.DescribeLogDirsResponseDirTopic
 		size  = kmsg.DescribeLogDirsResponseDirTopicPartition
 	)
-	sizes := func(asked []kmsg.DescribeLogDirsRequestTopic) []topic {
-		return nodetest.Do[*kmsg.DescribeLogDirsResponse](o.conn, &kmsg.DescribeLogDirsRequest{Version: 5, Topics: asked}).Dirs[0].Topics
-	}
+	sizes := o.freshSizes
 	b := batchtest.Of("some", "values")
 	o.create(nil, o.topic("a", 2, 1))
 	o.create(nil, o.topic("b", 1, 1))

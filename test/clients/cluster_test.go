@@ -37,7 +37,7 @@ func startBalancedCluster(t *testing.T) *balancedCluster {
 	}
 	var nodes []*rig.Virga
 	for _, peer := range peers {
-		nodes = append(nodes, rig.NewVirga(t, "--roles", "metadata", "--cluster-listen", peer))
+		nodes = append(nodes, rig.NewVirga(t, "--roles", "metadata,storage", "--cluster-listen", peer))
 	}
 	config := "defaults\n timeout connect 30s\n timeout client 15m\n timeout server 15m\n" +
 		"listen kafka\n mode tcp\n balance roundrobin\n bind " + c.addr + "\n"

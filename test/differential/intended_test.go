@@ -87,7 +87,7 @@ var intended = []difference{
 	},
 	{
 		name:   "Log directory",
-		virga:  "Reports one directory, `bucket`, with true partition sizes and -1 for its total and free bytes.",
+		virga:  "Reports the directory `bucket`, with true partition sizes and -1 for its total and free bytes. Local and tiered topics add `disks`.",
 		reason: "Records live in a bucket, which has no capacity.",
 		findings: findings(
 			`DescribeLogDirs ".*" \.Dirs\[0\]\.Dir: /.* => bucket`,

@@ -29,7 +29,7 @@ type cluster struct {
 func startCluster(t *testing.T, flags ...string) *cluster {
 	c, peer := &cluster{t: t}, rig.FreeAddr(t)
 	shared := append([]string{"--bucket", "file://" + t.TempDir(), "--set", "group.initial.rebalance.delay.ms=0"}, flags...)
-	nodes := []*rig.Virga{rig.NewMember(t, "metadata", peer, []string{peer}, shared...)}
+	nodes := []*rig.Virga{rig.NewMember(t, "metadata,storage", peer, []string{peer}, shared...)}
 	for range 2 {
 		nodes = append(nodes, rig.NewMember(t, "gateway", rig.FreeAddr(t), []string{peer}, shared...))
 	}
