@@ -5,6 +5,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -30,6 +31,7 @@ func (p *Process) ServeHTTP(ready func() bool, console http.HandlerFunc) {
 	mux.Handle("/", console)
 	server := &http.Server{
 		Handler: p.guard(mux), ReadTimeout: httpTimeout, WriteTimeout: httpTimeout, IdleTimeout: httpTimeout,
+		MaxHeaderBytes: maxHTTPHeaderBytes, ConnState: new(seats).track,
 		ErrorLog: slog.NewLogLogger(p.Config.Logger.Handler(), slog.LevelWarn),
 	}
 	p.closers = append(p.closers, server)
@@ -45,10 +47,23 @@ func (p *Process) listenForHTTP(f *Flags) (err error) {
 	if p.httpTLS, err = p.serverTLS("http-tls", files, tls.VerifyClientCertIfGiven); err != nil {
 		return err
 	}
-	if p.http, err = p.listen("http", f.http); err == nil && p.httpTLS != nil {
+	if p.http, err = p.listen("http", f.http); err != nil {
+		return err
+	}
+	if p.httpTLS != nil {
 		p.http, p.httpCertified = tls.NewListener(p.http, p.httpTLS), files.ClientCA != ""
 	}
-	return err
+	p.warnOfPlainConsole()
+	return nil
+}
+
+// warnOfPlainConsole speaks if the console would show what Kafka's TLS hides.
+func (p *Process) warnOfPlainConsole() {
+	hidden := slices.ContainsFunc(p.Config.Listeners, func(l gateway.Listener) bool { return l.TLS != nil && !onLoopback(l) })
+	if hidden && p.Config.Console != nil && p.httpTLS == nil && !onLoopback(p.http) {
+		p.Config.Logger.Warn("serving the console beyond loopback without --http-tls-cert: its passwords and records cross the network in the clear",
+			"address", p.http.Addr().String())
+	}
 }
 
 func (p *Process) guard(next http.Handler) http.Handler {

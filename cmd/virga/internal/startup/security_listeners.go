@@ -135,8 +135,8 @@ func (p *Process) warnOfGaps() error {
 		warn("there is no --superuser or --superuser-name, so only ACLs that exist already let anyone manage the cluster")
 	}
 	for _, l := range p.Config.Listeners {
-		switch address, _ := l.Addr().(*net.TCPAddr); {
-		case address != nil && address.IP.IsLoopback():
+		switch {
+		case onLoopback(l):
 		case l.Auth == gateway.AuthNone && secured:
 			warn("listening beyond loopback without --auth: anyone who can connect has the rights of User:ANONYMOUS", "address", l.Addr().String())
 		case l.Auth == gateway.AuthNone:
@@ -146,6 +146,11 @@ func (p *Process) warnOfGaps() error {
 		}
 	}
 	return nil
+}
+
+func onLoopback(l net.Listener) bool {
+	address, ok := l.Addr().(*net.TCPAddr)
+	return ok && address.IP.IsLoopback()
 }
 
 // protection says in the banner what a listener asks of its clients.
