@@ -42,6 +42,8 @@ type call struct {
 	// rights are the client's. rightsFresh is set once they have been read anew for this call.
 	rights      access.Rights
 	rightsFresh bool
+	// rightsUnknown is why that read failed. From then on the rights allow nothing.
+	rightsUnknown error
 
 	// replyBytes is roughly the size of a Fetch's reply.
 	replyBytes int

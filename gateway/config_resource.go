@@ -71,6 +71,8 @@ type alteration struct {
 	changes []property.Change
 	// replace drops the values that changes does not set.
 	replace bool
+	// mayGrant is set if the client may make ACLs, as a change of the presets does.
+	mayGrant bool
 	// err is why the alteration is refused, or once it has been tried, why it failed.
 	err error
 
@@ -102,6 +104,7 @@ func (c *call) alter(alterations []alteration, validateOnly bool) {
 		if a.err == nil {
 			alterations[i].err = c.checkResource(a.configResource)
 		}
+		alterations[i].mayGrant = a.kind == kmsg.ConfigResourceTypeBroker && c.may(opAlter, access.Cluster)
 		a.addTo(&s)
 		count[a.configResource]++
 	}
@@ -174,6 +177,9 @@ func (c *call) alterCluster(read topicsRead, a *alteration, validateOnly bool) e
 			defaults.Dynamic = nil
 		}
 		values, err := defaults.AlterCluster(a.changes)
+		if err == nil && !a.mayGrant && !read.Defaults.SamePresets(property.Defaults{Static: defaults.Static, Dynamic: values}) {
+			err = c.deny(opAlter, access.Cluster)
+		}
 		if err != nil || validateOnly {
 			return err
 		}

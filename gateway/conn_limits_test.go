@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"runtime"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -93,6 +94,28 @@ func TestLoginHasADeadlineAndSmallFrames(t *testing.T) {
 		g.expectLog("event=login_failed", "a frame of", "exceeds the limit")
 		g.expectLog("event=login_failed", "a SASL message of", "exceeds the limit")
 	}, func(c *node.Config) { c.Security.LoginTimeout = 5 * time.Second })
+}
+
+// A frame within its limit must not turn into many times as much memory.
+func TestStrangersCannotInflateTheirFrames(t *testing.T) {
+	withGuarded(t, func(t *testing.T, g *guarded) {
+		for tags, want := range map[uint32]bool{3: true, 10_000: false} {
+			c, request := g.Dial(), &kmsg.SASLAuthenticateRequest{Version: 2, SASLAuthBytes: []byte("n,,n=admin,r=nonce")}
+			for key := range tags {
+				request.UnknownTags.Set(key, nil)
+			}
+			handshake(c, 1, "SCRAM-SHA-256")
+			c.Send(request)
+			if _, err := c.TryReceive(); (err == nil) != want {
+				t.Errorf("a message with %d tags: %v", tags, err)
+			}
+		}
+		c := g.Dial()
+		handshake(c, 1, "SCRAM-SHA-256")
+		if authenticate(c, "n,,n=admin,r="+strings.Repeat("x", 30<<10)).ErrorCode == 0 {
+			t.Error("an exchange keeps a nonce of 30 KiB")
+		}
+	})
 }
 
 func TestIdleConnectionsClose(t *testing.T) {

@@ -135,6 +135,7 @@ func (f *fetcher) read() (throttleMillis int32) {
 	if f.urgent {
 		wait = 0
 	}
+	wait = f.withinLogin(wait)
 	until, cancel := context.WithTimeout(f.conn.reading, wait)
 	defer cancel()
 	if !f.rights.Unrestricted && wait > rightsInterval {

@@ -12,6 +12,26 @@ import (
 // rightsInterval is how often a Fetch that waits for records looks at its rights.
 const rightsInterval = time.Second
 
+// withinLogin shortens a wait to the end of the connection's login. A Fetch that was
+// sent in time, but whose turn has come after that, gets no records.
+func (f *fetcher) withinLogin(wait time.Duration) time.Duration {
+	expires := f.conn.grant.Load().Expires
+	if expires.IsZero() {
+		return wait
+	}
+	left := time.Until(expires)
+	if left <= 0 {
+		f.withholdRecords()
+	}
+	return min(wait, left)
+}
+
+func (f *fetcher) withholdRecords() {
+	for i := range f.wants {
+		f.wants[i].BoundsOnly = true
+	}
+}
+
 // watchRights ends the wait of a Fetch that loses a right, or cannot tell.
 func (f *fetcher) watchRights(waiting context.Context, stop context.CancelFunc, topics []*metapb.Topic) {
 	ticker := time.NewTicker(rightsInterval)

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"time"
 
@@ -10,11 +11,18 @@ import (
 
 	"virga/internal/access"
 	"virga/internal/metapb"
+	"virga/internal/regexsize"
 )
 
 // maxTransactionReplyBytes bounds a listing or a description. A listing that
 // would pass it is refused, and needs narrower filters.
 const maxTransactionReplyBytes = 16 << 20
+
+// A client needs no right to have a pattern compiled, so it is kept small.
+const (
+	maxPatternBytes = 1 << 10
+	maxPatternSteps = 10_000
+)
 
 var transactionStates = map[metapb.TransactionPhase]string{
 	metapb.TransactionPhase_TRANSACTION_PHASE_EMPTY:     "Empty",
@@ -48,7 +56,8 @@ func listTransactions(c *call, request *kmsg.ListTransactionsRequest) kmsg.Respo
 		if err != nil {
 			return refuse(err)
 		}
-		if !wanted(view) || !c.may(c.api.rule.transaction, access.Transaction(string(view.GetId()))) {
+		// The right comes first, or the time that a pattern takes would tell of hidden ids.
+		if !c.may(c.api.rule.transaction, access.Transaction(string(view.GetId()))) || !wanted(view) {
 			continue
 		}
 		if size += rowBytes + len(view.GetId()); size > maxTransactionReplyBytes {
@@ -65,8 +74,7 @@ func listTransactions(c *call, request *kmsg.ListTransactionsRequest) kmsg.Respo
 func transactionFilter(request *kmsg.ListTransactionsRequest) (func(*metapb.TransactionView) bool, error) {
 	var pattern *regexp.Regexp
 	if text := request.TransactionalIDPattern; text != nil && *text != "" {
-		var err error
-		if pattern, err = regexp.Compile(*text); err != nil {
+		if pattern = compileSmall(*text); pattern == nil {
 			return nil, kerr.InvalidRegularExpression
 		}
 		pattern.Longest()
@@ -81,4 +89,16 @@ func transactionFilter(request *kmsg.ListTransactionsRequest) (func(*metapb.Tran
 			(request.Version < 1 || request.DurationFilterMillis < 0 || now-t.GetStartedMs() > request.DurationFilterMillis) &&
 			(pattern == nil || len(pattern.Find(view.GetId())) == len(view.GetId()))
 	}, nil
+}
+
+// compileSmall returns nil for a pattern that is malformed or too large.
+func compileSmall(text string) *regexp.Regexp {
+	if len(text) > maxPatternBytes {
+		return nil
+	}
+	if parsed, err := syntax.Parse(text, syntax.Perl); err != nil || regexsize.Steps(parsed) > maxPatternSteps {
+		return nil
+	}
+	pattern, _ := regexp.Compile(text) // it has been parsed
+	return pattern
 }

@@ -56,10 +56,10 @@ func startProduce(c *call) func() kmsg.Response {
 
 	c.chargeProduce()
 	catalog, err := p.lookUp(ctx)
-	if err != nil {
+	write := p.route(catalog, err)
+	if err != nil || c.rightsUnknown != nil {
 		c.conn.stream.Break()
 	}
-	write := p.route(catalog, err)
 	p.receipt = c.conn.stream.Append(ctx, write)
 	c.inUse = p.receipt.Done()
 	return p.reply

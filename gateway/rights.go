@@ -62,9 +62,12 @@ func (c *call) holds(question func(access.Rights) bool) bool {
 	c.rightsFresh = true
 	ctx, cancel := context.WithTimeout(c.conn.ctx, requestTimeout)
 	defer cancel()
-	if state, err := c.metadata().FreshAccess(ctx); err == nil {
-		c.rights = state.Rights(c.identity().principal(), c.identity().host)
+	state, err := c.metadata().FreshAccess(ctx)
+	if err != nil {
+		c.rights, c.rightsUnknown = access.Rights{}, err
+		return false
 	}
+	c.rights = state.Rights(c.identity().principal(), c.identity().host)
 	return question(c.rights)
 }
 
@@ -84,6 +87,9 @@ func (c *call) check(op kmsg.ACLOperation, on access.Resource) error {
 // deny audits a denial. Its error does not name the resource, which the client
 // may know only by id.
 func (c *call) deny(op kmsg.ACLOperation, on access.Resource) error {
+	if c.rightsUnknown != nil {
+		return c.rightsUnknown
+	}
 	c.audit(audit.Denied, "operation", op.String(), "resource_type", on.Type.String(), "resource", on.Name)
 	return protocolErrorf(denials[on.Type], "%.200s is not allowed %s on this %s", c.identity().principal(), op, on.Type)
 }

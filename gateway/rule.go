@@ -39,10 +39,17 @@ type rule struct {
 // serve applies the API's rule, and then its handler. If the client's rights
 // cannot be known it closes the connection, since clients take a denial as final.
 func (c *call) serve() kmsg.Response {
-	rule := c.api.rule
-	if !rule.public && c.loadRights(c.ctx) != nil {
+	if !c.api.rule.public && c.loadRights(c.ctx) != nil {
 		return nil
 	}
+	if response := c.handleIfAllowed(); c.rightsUnknown == nil {
+		return response
+	}
+	return nil
+}
+
+func (c *call) handleIfAllowed() kmsg.Response {
+	rule := c.api.rule
 	if rule.cluster != 0 {
 		if err := c.check(rule.cluster, access.Cluster); err != nil {
 			return c.api.refused(c.request, err)
@@ -50,7 +57,8 @@ func (c *call) serve() kmsg.Response {
 	}
 	response := c.api.handle(c)
 	if c.api.own != nil && rule.cluster == opAlter && response != nil {
-		c.changedWith(int16(errorField(response, "ErrorCode").Int()), "request", string(c.frame.Body))
+		// As it was understood: the client's own bytes may say other things too.
+		c.changedWith(int16(errorField(response, "ErrorCode").Int()), "request", string(c.request.AppendTo(nil)))
 	}
 	return response
 }

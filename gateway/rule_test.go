@@ -150,6 +150,10 @@ func isDenial(code int16) bool {
 	return code != 0 && strings.HasSuffix(kerr.TypedErrorForCode(code).Message, "_AUTHORIZATION_FAILED")
 }
 
+func hasDenial(response kmsg.Response) bool {
+	return slices.ContainsFunc(errorCodes(reflect.ValueOf(response)), isDenial)
+}
+
 func oneRecord(value string) batchtest.Batch {
 	return batchtest.Batch{Records: []batchtest.Record{{Value: []byte(value), Timestamp: time.Now().UnixMilli()}}}
 }
@@ -263,7 +267,7 @@ func walk(t *testing.T, conn *nodetest.Conn, row gateway.Row, version int16, id 
 				fail(fmt.Sprintf("reveals %q", secret))
 			}
 		}
-		denied := slices.ContainsFunc(errorCodes(reflect.ValueOf(response)), isDenial)
+		denied := hasDenial(response)
 		// Before version 12, Metadata has a field for an id and refuses any.
 		if names := secretName.Match(asked) || bytes.Contains(asked, id[:]) && (row.Name != "Metadata" || version >= 12); names && !denied && !mute {
 			fail("is not denied")

@@ -93,9 +93,7 @@ func (f *fetcher) awaitQuota(waiting context.Context, limit access.Limit) (maxBy
 		*debt = f.conn.gateway.meter.Charge(limit, 0)
 	}
 	if !debt.Wait(waiting) {
-		for i := range f.wants {
-			f.wants[i].BoundsOnly = true
-		}
+		f.withholdRecords()
 	}
 	// A second's worth at a time keeps the delays short.
 	return int(min(limit.BytesPerSecond, int64(max(f.request.MaxBytes, 0))))

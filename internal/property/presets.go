@@ -20,3 +20,8 @@ func (d Defaults) PresetACLs(topic string) ([]access.ACL, error) {
 	}
 	return acls, nil
 }
+
+// SamePresets reports whether new topics receive the same ACLs under both.
+func (d Defaults) SamePresets(other Defaults) bool {
+	return d.clusterValue(presetACLs) == other.clusterValue(presetACLs)
+}

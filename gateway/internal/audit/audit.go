@@ -27,8 +27,10 @@ const (
 	// next entry of the kind says how many were left out. No change is left out.
 	refusalsPerSecond = 50
 	refusalBurst      = 1000
-	// maxValueBytes cuts a value short, since most are the client's own text.
-	maxValueBytes = 512
+	// maxValueBytes cuts a value short, since most are the client's own text. A
+	// change has room for a whole ACL, and for the names of all properties.
+	maxValueBytes       = 512
+	maxChangeValueBytes = 8 << 10
 )
 
 // Log writes entries and counts them.
@@ -39,6 +41,7 @@ type Log struct {
 
 type kind struct {
 	level   slog.Level
+	longest int
 	count   prometheus.Counter
 	limiter *rate.Limiter
 	leftOut atomic.Int64
@@ -51,9 +54,9 @@ func New(logger *slog.Logger, r prometheus.Registerer) *Log {
 	}, []string{"event"})
 	l := &Log{logger: logger, kinds: map[Event]*kind{}}
 	for _, event := range []Event{LoginFailed, SessionEnded, Denied, Changed} {
-		k := &kind{level: slog.LevelWarn, count: counts.WithLabelValues(string(event)), limiter: rate.NewLimiter(refusalsPerSecond, refusalBurst)}
+		k := &kind{level: slog.LevelWarn, longest: maxValueBytes, count: counts.WithLabelValues(string(event)), limiter: rate.NewLimiter(refusalsPerSecond, refusalBurst)}
 		if event == Changed {
-			k.level, k.limiter = slog.LevelInfo, rate.NewLimiter(rate.Inf, 0)
+			k.level, k.longest, k.limiter = slog.LevelInfo, maxChangeValueBytes, rate.NewLimiter(rate.Inf, 0)
 		}
 		l.kinds[event] = k
 	}
@@ -71,8 +74,8 @@ func (l *Log) Record(event Event, details ...string) {
 	attrs := []slog.Attr{slog.String("event", string(event))}
 	for ; len(details) >= 2; details = details[2:] {
 		value := details[1]
-		if len(value) > maxValueBytes {
-			value = value[:maxValueBytes] + "..."
+		if len(value) > k.longest {
+			value = value[:k.longest] + "..."
 		}
 		attrs = append(attrs, slog.String(details[0], value))
 	}

@@ -16,6 +16,10 @@ import (
 // saslName is a name in which = and the comma are escaped.
 const saslName = `(?:[^=,\x00]|=2C|=3D)+`
 
+// maxFirstBytes has room for the longest name, escaped and given twice. An exchange
+// keeps several copies of that message.
+const maxFirstBytes = 8 << 10
+
 var (
 	// The groups are the header, the authorization id, the rest, the user and the nonce.
 	clientFirst = regexp.MustCompile(`^([ny],(?:a=(` + saslName + `))?,)(n=(` + saslName + `),r=([!-+\--~]+)(?:,[A-Za-z]+=[^,]*)*)$`)
@@ -42,7 +46,7 @@ func (e *scramExchange) Step(ctx context.Context, message []byte) ([]byte, *Gran
 		return e.finish(string(message))
 	}
 	first := clientFirst.FindStringSubmatch(string(message))
-	if first == nil {
+	if first == nil || len(message) > maxFirstBytes {
 		return nil, nil, refuse("", "the first SCRAM message is malformed, or asks for channel binding")
 	}
 	header, actAs, bare, user, nonce := first[1], unescapeName(first[2]), first[3], unescapeName(first[4]), first[5]

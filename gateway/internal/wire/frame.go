@@ -26,6 +26,7 @@ type Frame struct {
 
 	size      int
 	pool      *budget.Pool
+	maxCost   int64 // of decoding
 	inReserve bool
 	grant     *budget.Grant // the frame's bytes, and as a rule its decoded form
 	decoded   *budget.Grant // the decoded form of an urgent frame outside the reserve
@@ -87,8 +88,8 @@ func (f *Frame) Decode(ctx context.Context) (kmsg.Request, error) {
 	req.SetVersion(f.Version)
 	cost, ok := measure(req, f.Body)
 	switch {
-	case cost > maxDecodedBytes:
-		return nil, f.refuse("too many elements: decoding would take more than %d bytes", maxDecodedBytes)
+	case cost > f.maxCost:
+		return nil, f.refuse("too many elements: decoding would take more than %d bytes", f.maxCost)
 	case !ok:
 		return nil, f.refuse("malformed body: a field runs past the end of the frame")
 	}

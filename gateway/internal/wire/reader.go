@@ -67,7 +67,8 @@ func NewReader(conn net.Conn, pool *budget.Pool, limits Limits) *Reader {
 }
 
 // Restrict changes the pool and the limits, from the next frame on. An API that
-// the limits leave out is refused with the given reason.
+// the limits leave out is refused with the given reason. While there is one, so is
+// a request whose decoded form would not fit the pool.
 func (r *Reader) Restrict(pool *budget.Pool, limits Limits, barred string) {
 	r.pool, r.limits, r.barred = pool, limits, barred
 }
@@ -102,7 +103,10 @@ func (r *Reader) next(ctx context.Context, read func(*Frame) error) (*Frame, err
 	}
 	defer context.AfterFunc(ctx, func() { r.halt(ctx.Err()) })()
 
-	f := &Frame{pool: r.pool}
+	f := &Frame{pool: r.pool, maxCost: maxDecodedBytes}
+	if r.barred != "" {
+		f.maxCost = r.pool.Limit() // every restricted reader could overdraw a pool of its own
+	}
 	if err := read(f); err != nil {
 		f.Release()
 		r.halt(err)

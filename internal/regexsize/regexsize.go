@@ -1,0 +1,19 @@
+// Package regexsize tells what a client's regular expression would cost.
+package regexsize
+
+import "regexp/syntax"
+
+// Steps estimates the size of re's program, without the cost of compiling it.
+func Steps(re *syntax.Regexp) int {
+	steps := 1
+	if re.Op == syntax.OpLiteral {
+		steps = len(re.Rune)
+	}
+	for _, sub := range re.Sub {
+		steps += Steps(sub)
+	}
+	if re.Op == syntax.OpRepeat {
+		steps *= max(re.Min, re.Max, 1)
+	}
+	return steps
+}
