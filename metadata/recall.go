@@ -11,8 +11,9 @@ import (
 )
 
 // A gateway serves topics and tails from its copies without asking the leader, yet
-// must not serve what another has reported deleted. So a deletion is acknowledged
-// only once each gateway has taken it in, or has stopped trusting its copies.
+// must not serve what another has reported deleted, nor upload to a topic that another
+// has made local. So a deletion or a topic's change is acknowledged only once each
+// gateway has taken it in, or has stopped trusting its copies.
 const (
 	// feedTrust is how long the answer to a Follow vouches for the copies, counted
 	// from when it was asked. An idle feed's next answer comes well within that.
@@ -22,7 +23,7 @@ const (
 	recallTimeout = feedTrust + 2*time.Second
 )
 
-var errNotRecalled = fault.OutcomeUnknown.New("not every gateway has heard of the deletion")
+var errNotRecalled = fault.OutcomeUnknown.New("not every gateway has heard of the change")
 
 // trustsFeed must be asked before the copies are read.
 func (c *Client) trustsFeed() bool {
@@ -30,9 +31,14 @@ func (c *Client) trustsFeed() bool {
 	return asked != nil && time.Since(*asked) < feedTrust
 }
 
-// recall waits until no gateway serves what the applied commands deleted.
+func needsRecall(c *metapb.Command) bool {
+	update := c.GetUpdateTopic()
+	return c.GetTrim() != nil || c.GetDeleteTopic() != nil || update != nil && !update.GetValidateOnly()
+}
+
+// recall waits until no gateway acts on what the applied commands deleted or changed.
 func (o *office) recall(ctx context.Context, commands []*metapb.Command) error {
-	if !slices.ContainsFunc(commands, func(c *metapb.Command) bool { return c.GetTrim() != nil || c.GetDeleteTopic() != nil }) {
+	if !slices.ContainsFunc(commands, needsRecall) {
 		return nil
 	}
 	round, lapsed := o.feeds.nudge(), time.After(recallTimeout)
