@@ -118,11 +118,14 @@ func (r *rows) admitHolders(id ids.Segment, disks []uint64) error {
 	return nil
 }
 
-// stranded reports whether all of a fresh segment's copies are on retired disks,
-// whose nodes may be switched off at any time.
+// stranded reports whether all of a fresh segment's copies are on disks that have
+// left the cluster, or are retired and so may be switched off at any time.
 func (r *rows) stranded(places *metapb.Places) bool {
 	disks := places.GetDisks()
-	return !places.InBucket() && len(disks) > 0 && !slices.ContainsFunc(disks, func(d uint64) bool { return !r.disk(d).GetRetired() })
+	return !places.InBucket() && len(disks) > 0 && !slices.ContainsFunc(disks, func(id uint64) bool {
+		d := r.disk(id)
+		return d != nil && !d.GetRetired()
+	})
 }
 
 func (a *applier) decommission(c *metapb.Decommission) error {

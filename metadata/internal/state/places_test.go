@@ -198,4 +198,6 @@ func TestNothingComesToRelyOnADiskThatLeaves(t *testing.T) {
 	h.disk(&metapb.DiskChange{Body: &metapb.DiskChange_Away{Away: 4}})
 	h.want(h.step(4, metapb.Decommission_STEP_FORGET), nil)
 	h.want(h.moveTo(id, 1, 4), fault.Conflict)
+	h.want(commit(4), fault.Unavailable)
+	h.want(commit(4, 1), nil)
 }
