@@ -41,6 +41,23 @@ func (f fleet) gone(disks []uint64) bool {
 	return !slices.ContainsFunc(disks, func(id uint64) bool { return !f.find(id).Gone(f.now, f.AwayAfter) })
 }
 
+// wanted is Copies, but also counts the disks that a restore still waits for. Or the
+// first node back would pass for the whole cluster, and the others' copies be shed.
+func (f fleet) wanted(factor int32) int {
+	nodes := f.Copies(factor)
+	for _, d := range f.Disks {
+		if d.GetReplacedMs() != 0 && !d.GetDraining() && !d.Gone(f.now, f.AwayAfter) && !f.succeeded(d) {
+			nodes++
+		}
+	}
+	return min(int(factor), nodes)
+}
+
+// succeeded reports whether a disk that is in service has a replaced one's address.
+func (f fleet) succeeded(old *metapb.Disk) bool {
+	return slices.ContainsFunc(f.Disks, func(d *metapb.Disk) bool { return d.GetReplacedMs() == 0 && d.GetAddress() == old.GetAddress() })
+}
+
 // troubled reports whether any disk is not live.
 func (f fleet) troubled() bool {
 	return slices.ContainsFunc(f.Disks, func(d *metapb.Disk) bool { return !d.Live() })

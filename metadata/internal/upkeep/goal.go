@@ -17,7 +17,7 @@ func (c *census) policy(v *view, id ids.Topic) *policy {
 	p, read := c.policies[id]
 	if !read {
 		if topic := v.StoredTopic(id); topic != nil {
-			p = &policy{Storage: v.defaults.Topic(topic.GetOverrides()).Storage, copies: max(1, c.fleet.Copies(topic.GetReplicationFactor()))}
+			p = &policy{Storage: v.defaults.Topic(topic.GetOverrides()).Storage, copies: max(1, c.fleet.wanted(topic.GetReplicationFactor()))}
 		}
 		c.policies[id] = p
 	}
