@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -156,6 +157,18 @@ func TestDamageIsFoundAndRepairedWithoutAReader(t *testing.T) {
 			s.until("a repair", func() bool { return s.Metric("virga_housekeeping_bad_copies_total") > float64(i) })
 			s.awaitCopies(3)
 		}
+		s.readBack()
+	})
+}
+
+func TestAnOnlyCopyThatReadsWellAgainIsTakenBack(t *testing.T) {
+	inSite(t, 1, "", func(s *site) {
+		s.awaitCopies(1)
+		volume := s.stores[slices.IndexFunc(s.stores, func(n *nodetest.Node) bool { return holds(n) > 0 })].Volume()
+		volume.SetFault(func(call string) error { return map[string]error{"ReadAt": syscall.EIO}[call] })
+		s.until("the copy to count as damaged", func() bool { return s.status().Segments.Unavailable == 1 })
+		volume.SetFault(nil)
+		s.awaitCopies(1)
 		s.readBack()
 	})
 }

@@ -51,6 +51,9 @@ func (j *job) follow(ctx context.Context, order *metapb.CopyOrder) error {
 	}
 	staying := slices.DeleteFunc(slices.Clone(row.GetPlaces().GetDisks()), func(disk uint64) bool { return slices.Contains(order.GetDrop(), disk) })
 	checking := len(order.GetAdd())+len(order.GetDrop()) == 0
+	if checking && len(staying) == 0 {
+		return j.recheck(ctx, id, row.GetPlaces())
+	}
 	var bad []uint64
 	if checking || len(order.GetDrop()) > 0 && !row.GetPlaces().InBucket() {
 		if bad, err = j.check(ctx, id, staying); err != nil || checking && len(bad) == 0 {
@@ -76,6 +79,17 @@ func (j *job) follow(ctx context.Context, order *metapb.CopyOrder) error {
 		j.Logger.Error("a copy of a segment is damaged or missing, and will be made again", "segment", id.String(), "disk", ids.Disk(disk).String())
 	}
 	return nil
+}
+
+// recheck takes back the damaged copies that read well again, as after a drive's passing fault.
+func (j *job) recheck(ctx context.Context, id ids.Segment, old *metapb.Places) error {
+	bad, err := j.check(ctx, id, old.GetDamaged())
+	if err != nil || len(bad) == len(old.GetDamaged()) {
+		return err
+	}
+	places := old.Edit()
+	places.Disks, places.Damaged = slices.DeleteFunc(places.GetDamaged(), func(disk uint64) bool { return slices.Contains(bad, disk) }), bad
+	return j.session.SetPlaces(ctx, id, places)
 }
 
 // replicate puts a segment on more disks.

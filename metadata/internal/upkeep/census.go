@@ -167,6 +167,8 @@ func (c *census) visit(v *view, contents *metapb.Contents, at auditPlace) {
 	case !rewrite && live > 0:
 		c.audit.consider(s, at)
 		settled = live < len(places.Holders()) || !c.weigh(s)
+	case !rewrite && c.fleet.live(places.GetDamaged()) > 0:
+		c.audit.consider(s, at)
 	}
 	if rewrite {
 		c.rewrite(s.id)

@@ -6,12 +6,14 @@ import (
 	"io"
 	"io/fs"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/google/btree"
 
 	"virga/internal/bucket"
 	"virga/internal/diskfs"
+	"virga/internal/fault"
 	"virga/internal/ids"
 )
 
@@ -147,7 +149,10 @@ func (x *Index) visit(id ids.Segment, do func(record, io.ReaderAt) error) error 
 		if !ok || r == last {
 			return ErrNoCopy
 		}
-		if err := x.use(r.volume, func(f diskfs.File) error { return do(r, f) }); !errors.Is(err, fs.ErrNotExist) {
+		switch err := x.use(r.volume, func(f diskfs.File) error { return do(r, f) }); {
+		case errors.Is(err, syscall.EIO): // how a drive reports a sector that fails its own checksum
+			return fault.Damaged.Errorf("cannot read segment %s: %w", id, err)
+		case !errors.Is(err, fs.ErrNotExist):
 			return err
 		}
 		last = r
@@ -157,7 +162,8 @@ func (x *Index) visit(id ids.Segment, do func(record, io.ReaderAt) error) error 
 // ID returns the disk's id.
 func (x *Index) ID() ids.Disk { return x.disk }
 
-// Read is [bucket.Bucket.Get] for a segment. Bytes that fail a checksum give fault.Damaged.
+// Read is [bucket.Bucket.Get] for a segment. Bytes that fail a checksum,
+// or that the drive cannot read, give fault.Damaged.
 func (x *Index) Read(id ids.Segment, position, length int64) (data []byte, err error) {
 	err = x.visit(id, func(r record, f io.ReaderAt) error {
 		n, err := bucket.Span(r.length, position, length)

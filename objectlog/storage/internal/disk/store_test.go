@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"sync"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -99,6 +100,27 @@ func TestASegmentGivesWayOnlyToItself(t *testing.T) {
 	}
 	expect(t, s.Index, 1, size, nil)
 	put(t, s, 1, size, Manner{})
+}
+
+func TestAnUnreadableSectorIsDamageAndCanBeRepaired(t *testing.T) {
+	dir := diskfs.NewMemory()
+	failReads := func(err error) {
+		dir.SetFault(func(call string) error { return map[string]error{"ReadAt": err}[call] })
+	}
+	s := open(t, dir)
+	put(t, s, 1, 100, Manner{})
+	failReads(syscall.ENOMEM)
+	if err := s.Verify(segment(1)); err == nil || errors.Is(err, fault.Damaged) {
+		t.Errorf("a lack of memory gave %v", err)
+	}
+	failReads(syscall.EIO)
+	expect(t, s.Index, 1, 100, fault.Damaged)
+	if err := s.Verify(segment(1)); !errors.Is(err, fault.Damaged) {
+		t.Errorf("the check gave %v", err)
+	}
+	put(t, s, 1, 100, Manner{})
+	failReads(nil)
+	expect(t, s.Index, 1, 100, nil)
 }
 
 func TestSegmentsThatArriveTogetherShareASync(t *testing.T) {
