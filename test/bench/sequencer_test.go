@@ -52,7 +52,7 @@ func BenchmarkSequencer(b *testing.B) {
 func commitSegments(ctx context.Context, peers []string, first, partitions, commits int32) error {
 	const batchBytes, records = 32 << 10, 32
 	logger := slog.New(slog.DiscardHandler)
-	network, err := peer.New(peer.Config{Secret: rig.ClusterSecret, Logger: logger})
+	network, err := peer.New(peer.Config{Secret: rig.ClusterSecret, Advertise: "127.0.0.1:1", Logger: logger})
 	if err != nil {
 		return err
 	}

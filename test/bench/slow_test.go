@@ -68,7 +68,7 @@ func BenchmarkSlowTail(b *testing.B) {
 	nodes := startCluster(b, 1, []string{"gateway,metadata", "gateway"},
 		"--bucket", slowed(b, rig.StartMinIO(b)).BucketURL("tail"), "--memory", "1GiB", "--advertise", brokers, "--set", unmerged)
 	split(b, brokers, nodes[1].Addr, nodes[0].Addr)
-	drive(b, brokers, append(writing(2048, 16), "--topic", "old")...)
+	drive(b, brokers, append(writing(1024, 64), "--topic", "old")...)
 	tail := func() []phase { return drive(b, brokers, "--mode", "tail", "--rate", "20MiB", "--duration", "10s") }
 	medians(b, func(int) map[string]float64 {
 		alone := tail()
