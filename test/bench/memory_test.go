@@ -28,16 +28,18 @@ func BenchmarkMemory(b *testing.B) {
 	medians(b, func(int) map[string]float64 {
 		return map[string]float64{
 			"100000-partitions": peak(minio, func(virga *rig.Virga) {
-				drive(b, virga.Addr, "--partitions", "100000", "--size", "512MiB", "--topic", "wide")
+				for i := range 10 {
+					drive(b, virga.Addr, "--partitions", "10000", "--size", "32MiB", "--topic", fmt.Sprint("wide", i))
+				}
 			}),
 			"5000-connections": peak(minio, func(virga *rig.Virga) {
 				for range 5000 {
 					nodetest.Do[*kmsg.ApiVersionsResponse](dial(b, virga), &kmsg.ApiVersionsRequest{})
 				}
-				drive(b, virga.Addr, "--size", "1GiB", "--topic", "crowded")
+				drive(b, virga.Addr, "--size", "512MiB", "--topic", "crowded")
 			}),
 			"overload": peak(slow, func(virga *rig.Virga) {
-				drive(b, virga.Addr, append(writing(2048, 256), "--producers", "64", "--in-flight", "2GiB", "--record-size", "4KiB")...)
+				drive(b, virga.Addr, append(writing(1024, 256), "--producers", "64", "--in-flight", "1GiB", "--record-size", "4KiB")...)
 			}),
 		}
 	})

@@ -77,13 +77,14 @@ func BenchmarkSlowTail(b *testing.B) {
 		if err := replay.Start(); err != nil {
 			b.Fatal(err)
 		}
-		beside := tail()[1].Latency
+		beside := tail()
 		if err := replay.Wait(); err != nil {
 			b.Fatal(err)
 		}
 		return map[string]float64{
 			"ack-p50-ms": ack.P50, "ack-p99-ms": ack.P99, "arrival-p50-ms": arrival.P50, "arrival-p99-ms": arrival.P99,
-			"arrival-ack-ms": arrival.P50 - ack.P50, "beside-replay-p99-ms": beside.P99, "beside/alone": beside.P99 / arrival.P99,
+			"arrival-ack-ms": arrival.P50 - ack.P50, "beside-ack-p99-ms": beside[0].Latency.P99,
+			"beside-arrival-p99-ms": beside[1].Latency.P99, "beside/alone": beside[1].Latency.P99 / arrival.P99,
 		}
 	})
 }
