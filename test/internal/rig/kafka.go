@@ -53,15 +53,8 @@ func StartSecuredKafka(t testing.TB, sessionLifetime time.Duration, password str
 
 func startKafka(t testing.TB, moreListeners string, properties []string) *Kafka {
 	t.Helper()
-	addr, controller, dir := FreeAddr(t), FreeAddr(t), t.TempDir()
-	config := filepath.Join(dir, "server.properties")
-	lines := append([]string{
-		"process.roles=broker,controller",
-		"node.id=1",
-		"controller.quorum.voters=1@" + controller,
-		"controller.listener.names=CONTROLLER",
-		"listeners=PLAINTEXT://" + addr + ",CONTROLLER://" + controller + moreListeners,
-		"log.dirs=" + filepath.Join(dir, "data"),
+	addr, controller := FreeAddr(t), FreeAddr(t)
+	config := formatKafka(t, 0, []string{controller}, "PLAINTEXT://"+addr+moreListeners, append([]string{
 		"log.cleaner.dedupe.buffer.size=8388608",
 		"offsets.topic.replication.factor=1",
 		"offsets.topic.num.partitions=2",
@@ -69,16 +62,35 @@ func startKafka(t testing.TB, moreListeners string, properties []string) *Kafka 
 		"transaction.state.log.min.isr=1",
 		"transaction.state.log.num.partitions=2",
 		"share.coordinator.state.topic.replication.factor=1",
+	}, properties...))
+	k := &Kafka{Addr: addr, Process: NewProcess(t, func() error { return listsBroker(addr) }, Tool(t, "kafka"), "kafka.Kafka", config)}
+	k.Start()
+	return k
+}
+
+// formatKafka prepares the disk of the node that has controllers[i], and returns
+// its configuration file.
+func formatKafka(t testing.TB, i int, controllers []string, listeners string, properties []string) string {
+	t.Helper()
+	var voters []string
+	for n, controller := range controllers {
+		voters = append(voters, fmt.Sprintf("%d@%s", n+1, controller))
+	}
+	dir := t.TempDir()
+	config := filepath.Join(dir, "server.properties")
+	lines := append([]string{
+		"process.roles=broker,controller",
+		fmt.Sprint("node.id=", i+1),
+		"controller.quorum.voters=" + strings.Join(voters, ","),
+		"controller.listener.names=CONTROLLER",
+		"listeners=" + listeners + ",CONTROLLER://" + controllers[i],
+		"log.dirs=" + filepath.Join(dir, "data"),
 	}, properties...)
 	if err := os.WriteFile(config, []byte(strings.Join(lines, "\n")), 0o600); err != nil {
 		t.Fatal(err)
 	}
-
-	kafka := Tool(t, "kafka")
-	Run(t, Command(t, kafka, "kafka.tools.StorageTool", "format", "-t", "dmlyZ2EtdGVzdC1rYWZrYQ", "-c", config))
-	k := &Kafka{Addr: addr, Process: NewProcess(t, func() error { return listsBroker(addr) }, kafka, "kafka.Kafka", config)}
-	k.Start()
-	return k
+	Run(t, KafkaTool(t, "kafka.tools.StorageTool", "format", "-t", "dmlyZ2EtdGVzdC1rYWZrYQ", "-c", config))
+	return config
 }
 
 func listsBroker(addr string) error {

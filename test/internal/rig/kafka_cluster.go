@@ -1,11 +1,7 @@
 package rig
 
 import (
-	"fmt"
-	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"testing"
 )
 
@@ -21,30 +17,17 @@ func ProductionJava(t testing.TB, heap, class string, args ...string) Program {
 }
 
 // NewKafkaCluster formats, and does not start, nodes that are both broker and
-// controller, with Kafka's default settings but for the properties given.
-func NewKafkaCluster(t testing.TB, nodes int, properties ...string) []*Kafka {
+// controller, with Kafka's default settings.
+func NewKafkaCluster(t testing.TB, nodes int) []*Kafka {
 	t.Helper()
-	controllers, voters := make([]string, nodes), make([]string, nodes)
-	for i := range nodes {
+	controllers := make([]string, nodes)
+	for i := range controllers {
 		controllers[i] = FreeAddr(t)
-		voters[i] = fmt.Sprintf("%d@%s", i+1, controllers[i])
 	}
 	cluster := make([]*Kafka, nodes)
 	for i := range cluster {
-		addr, dir := FreeAddr(t), t.TempDir()
-		config := filepath.Join(dir, "server.properties")
-		lines := slices.Concat([]string{
-			"process.roles=broker,controller",
-			fmt.Sprint("node.id=", i+1),
-			"controller.quorum.voters=" + strings.Join(voters, ","),
-			"controller.listener.names=CONTROLLER",
-			"listeners=PLAINTEXT://" + addr + ",CONTROLLER://" + controllers[i],
-			"log.dirs=" + filepath.Join(dir, "data"),
-		}, properties)
-		if err := os.WriteFile(config, []byte(strings.Join(lines, "\n")), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		Run(t, KafkaTool(t, "kafka.tools.StorageTool", "format", "-t", "dmlyZ2EtdGVzdC1rYWZrYQ", "-c", config))
+		addr := FreeAddr(t)
+		config := formatKafka(t, i, controllers, "PLAINTEXT://"+addr, nil)
 		java := ProductionJava(t, "1G", "kafka.Kafka", config)
 		cluster[i] = &Kafka{Addr: addr, Process: NewProcess(t, func() error { return listsBroker(addr) }, java[0], java[1:]...)}
 	}
