@@ -155,7 +155,7 @@ func TestProxyProtocol(t *testing.T) {
 	start := func(t *testing.T, proxies string) (*guarded, func(version byte, client string) *nodetest.Conn) {
 		g := &guarded{t: t}
 		g.Node = nodetest.Start(t, nodetest.SASL("admin:"+adminPassword), func(c *node.Config) {
-			c.Security.Audit, c.Security.MaxConnectionsPerHost = slog.New(slog.NewTextHandler(g, nil)), 2
+			c.Security.Audit, c.Security.MaxConnectionsPerHost = slog.New(slog.NewTextHandler(&g.log, nil)), 2
 			if proxies != "" {
 				c.Listeners[0].Proxies = []netip.Prefix{netip.MustParsePrefix(proxies)}
 			}

@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"os"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
+	"virga/internal/logtest"
 	"virga/internal/node"
 	"virga/internal/node/nodetest"
 	"virga/internal/simnet"
@@ -31,9 +31,7 @@ type guarded struct {
 	*nodetest.Node
 	t       *testing.T
 	network *simnet.Network
-
-	mu  sync.Mutex
-	log strings.Builder
+	log     logtest.Buffer
 }
 
 func withGuarded(t *testing.T, test func(*testing.T, *guarded), options ...nodetest.Option) {
@@ -49,23 +47,15 @@ func startGuarded(t *testing.T, options ...nodetest.Option) *guarded {
 		}
 	})
 	logged := func(c *node.Config) {
-		c.Logger = slog.New(slog.NewTextHandler(g, &slog.HandlerOptions{Level: slog.LevelDebug}))
+		c.Logger = slog.New(slog.NewTextHandler(&g.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	}
 	options = append([]nodetest.Option{nodetest.SASL("admin:" + adminPassword), logged}, options...)
 	g.Node = nodetest.StartOn(t, g.network.Host("broker"), "broker:9092", options...)
 	return g
 }
 
-func (g *guarded) Write(line []byte) (int, error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.log.Write(line)
-}
-
 // logged reports whether one line of the log has all the parts.
 func (g *guarded) logged(parts ...string) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
 lines:
 	for line := range strings.Lines(g.log.String()) {
 		for _, part := range parts {
@@ -82,8 +72,6 @@ func (g *guarded) expectLog(parts ...string) {
 	g.t.Helper()
 	synctest.Wait()
 	if !g.logged(parts...) {
-		g.mu.Lock()
-		defer g.mu.Unlock()
 		g.t.Errorf("no line of the log has %q:\n%s", parts, &g.log)
 	}
 }

@@ -12,13 +12,13 @@ import (
 	"regexp"
 	"runtime/debug"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/sasl/oauth"
 
 	"virga/internal/certs/certtest"
+	"virga/internal/logtest"
 	"virga/internal/node/nodetest"
 	"virga/internal/oidctest"
 )
@@ -26,29 +26,11 @@ import (
 // secretMark is part of every secret in these tests.
 const secretMark = "s3cret"
 
-// output is what a broker in this process has printed.
-type output struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (o *output) Write(b []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.Write(b)
-}
-
-func (o *output) String() string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.String()
-}
-
 // serveHere runs the serve command until the test ends, and returns once it has
 // printed its banner or failed.
-func serveHere(t *testing.T, flags ...string) *output {
+func serveHere(t *testing.T, flags ...string) *logtest.Buffer {
 	ctx, cancel := context.WithCancel(context.Background())
-	out, done, limit := &output{}, make(chan struct{}), debug.SetMemoryLimit(-1)
+	out, done, limit := &logtest.Buffer{}, make(chan struct{}), debug.SetMemoryLimit(-1)
 	args := append([]string{"serve", "--data-dir", t.TempDir(), "--http", "127.0.0.1:0", "--log-level", "debug"}, flags...)
 	go func() {
 		defer close(done)

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"virga/internal/logtest"
 	"virga/internal/node/nodetest"
 )
 
@@ -18,7 +19,7 @@ import (
 type terminal struct {
 	t             *testing.T
 	keyboard, tty *os.File
-	screen        output
+	screen        logtest.Buffer
 	interrupt     context.CancelFunc
 	status        chan int
 }

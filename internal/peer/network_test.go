@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -14,24 +13,16 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
 	"virga/internal/ids"
+	"virga/internal/logtest"
 	"virga/internal/simnet"
 )
 
 type node struct {
 	*Network
-	mu  sync.Mutex
-	log strings.Builder
-}
-
-func (n *node) Write(p []byte) (int, error) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return n.log.Write(p)
+	log logtest.Buffer
 }
 
 func (n *node) logged(words string) int {
-	n.mu.Lock()
-	defer n.mu.Unlock()
 	return strings.Count(n.log.String(), words)
 }
 
@@ -43,7 +34,7 @@ func (n *node) call(ctx context.Context, to *node, size int) error {
 func start(t *testing.T, net *simnet.Network, name, secret string, speaks versions) *node {
 	n, host := &node{}, net.Host(name)
 	var err error
-	n.Network, err = newNetwork(Config{Secret: secret, Advertise: name + ":1", Dial: host.Dial, Logger: slog.New(slog.NewTextHandler(n, nil))}, speaks)
+	n.Network, err = newNetwork(Config{Secret: secret, Advertise: name + ":1", Dial: host.Dial, Logger: slog.New(slog.NewTextHandler(&n.log, nil))}, speaks)
 	must(t, err)
 	healthpb.RegisterHealthServer(n, health.NewServer())
 	l, err := host.Listen(n.Address())

@@ -3,40 +3,28 @@
 package cluster
 
 import (
-	"bytes"
 	"fmt"
 	"log/slog"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"virga/internal/batchtest"
 	"virga/internal/bucket/buckettest"
+	"virga/internal/logtest"
 	"virga/internal/node"
 	"virga/internal/node/nodetest"
 )
 
 // transcript collects the logs of some nodes.
-type transcript struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (r *transcript) Write(p []byte) (int, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.text.Write(p)
-}
+type transcript struct{ logtest.Buffer }
 
 func (r *transcript) attach(c *node.Config) { c.Logger = slog.New(slog.NewTextHandler(r, nil)) }
 
 func (r *transcript) expect(t *testing.T, who, phrase string) {
 	t.Helper()
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if !strings.Contains(r.text.String(), phrase) {
-		t.Errorf("%s never said %q:\n%s", who, phrase, &r.text)
+	if !strings.Contains(r.String(), phrase) {
+		t.Errorf("%s never said %q:\n%s", who, phrase, r)
 	}
 }
 

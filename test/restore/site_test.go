@@ -1,13 +1,11 @@
 package restore
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"log/slog"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -15,6 +13,7 @@ import (
 	"virga/internal/batchtest"
 	"virga/internal/bucket"
 	"virga/internal/bucket/buckettest"
+	"virga/internal/logtest"
 	"virga/internal/node"
 	"virga/internal/node/nodetest"
 	"virga/internal/simnet"
@@ -27,7 +26,7 @@ type site struct {
 	*testing.T
 	network *simnet.Network
 	bucket  *buckettest.Memory
-	log     transcript
+	log     logtest.Buffer
 	// frozen keeps the nodes from adding to the archive.
 	frozen atomic.Bool
 }
@@ -103,24 +102,11 @@ func (s *site) holds(n *nodetest.Node, topic string, want ...string) {
 
 func (s *site) logged(phrases ...string) {
 	s.Helper()
-	s.log.mu.Lock()
-	defer s.log.mu.Unlock()
 	for _, phrase := range phrases {
-		if !strings.Contains(s.log.text.String(), phrase) {
+		if !strings.Contains(s.log.String(), phrase) {
 			s.Errorf("the log does not say %q", phrase)
 		}
 	}
-}
-
-type transcript struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (t *transcript) Write(p []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.Write(p)
 }
 
 func numbered(from, to int) (values []string) {
