@@ -3,7 +3,9 @@
 package bench
 
 import (
+	"cmp"
 	"encoding/json"
+	"os"
 	"os/exec"
 	"slices"
 	"strconv"
@@ -12,8 +14,14 @@ import (
 	"virga/test/internal/rig"
 )
 
-// rounds is how many runs stand behind a median.
-const rounds = 3
+// rounds returns how many runs stand behind a median: three, or VIRGA_BENCH_ROUNDS.
+func rounds(b *testing.B) int {
+	n, err := strconv.Atoi(cmp.Or(os.Getenv("VIRGA_BENCH_ROUNDS"), "3"))
+	if err != nil || n < 1 {
+		b.Fatal("VIRGA_BENCH_ROUNDS must be a positive number")
+	}
+	return n
+}
 
 // phase is what `virga bench --json` says of one phase.
 type phase struct {
@@ -113,7 +121,7 @@ func (f figures) report(b *testing.B) {
 func medians(b *testing.B, measure func(round int) map[string]float64) {
 	all, round := figures{}, 0
 	for b.Loop() {
-		for range rounds {
+		for range rounds(b) {
 			all.add(measure(round))
 			round++
 		}

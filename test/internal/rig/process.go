@@ -34,6 +34,9 @@ type Process struct {
 	path    string
 	logPath string
 	ready   func() error
+	// watch, if set, is called when a run is ready, and unwatch before it is ended.
+	watch   func() (unwatch func())
+	unwatch func()
 
 	cmd    *exec.Cmd // nil between runs
 	exited chan struct{}
@@ -93,6 +96,9 @@ func (p *Process) WaitReady() {
 	for {
 		err := p.ready()
 		if err == nil {
+			if p.watch != nil && p.unwatch == nil {
+				p.unwatch = p.watch()
+			}
 			return
 		}
 		select {
@@ -118,12 +124,21 @@ func (p *Process) Wait() *os.ProcessState {
 	}
 	state := p.cmd.ProcessState
 	p.cmd = nil
+	p.endWatch()
 	return state
+}
+
+func (p *Process) endWatch() {
+	if p.unwatch != nil {
+		p.unwatch()
+		p.unwatch = nil
+	}
 }
 
 // Stop sends SIGTERM and expects a clean exit.
 func (p *Process) Stop() {
 	p.t.Helper()
+	p.endWatch()
 	p.Signal(syscall.SIGTERM)
 	p.Resume()
 	const javaAfterSIGTERM = 128 + int(syscall.SIGTERM)
@@ -138,6 +153,7 @@ func (p *Process) Kill() {
 	if p.cmd == nil {
 		return
 	}
+	p.endWatch()
 	p.Signal(syscall.SIGKILL)
 	if state := p.Wait(); state.Sys().(syscall.WaitStatus).Signal() != syscall.SIGKILL {
 		p.t.Errorf("%s had ended by itself: %v", p.path, state)

@@ -37,6 +37,7 @@ func NewVirga(t testing.TB, flags ...string) *Virga {
 	args := append([]string{"serve", "--data-dir", v.DataDir, "--listen", v.Addr, "--http", httpAddr}, flags...)
 	args = append(args, modeFlags(flags)...)
 	v.Process = NewProcess(t, Answers(v.HTTP+"/readyz"), Binary(t), args...)
+	v.profileIfAsked()
 	return v
 }
 

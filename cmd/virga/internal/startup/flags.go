@@ -38,7 +38,7 @@ type Flags struct {
 	dataDir, bucket, http, zone                    string
 	clusterListen, clusterAdvertise, clusterSecret string
 	logLevel, logFormat                            string
-	restore, console                               bool
+	restore, console, profiling                    bool
 	flushInterval                                  time.Duration
 	memory                                         settings.Bytes
 	security                                       securityFlags
@@ -57,6 +57,7 @@ func (f *Flags) Declare(set *pflag.FlagSet) {
 	set.StringVar(&f.http, "http", "127.0.0.1:9644", "`address` of the console, /healthz, /readyz and /metrics")
 	set.BoolVar(&f.console, "console", true, "serve the web console on --http; --console=false turns it off")
 	set.StringSliceVar(&f.consoleHosts, "console-host", nil, "`names` under which browsers reach the console, besides IP addresses, localhost and the hosts in --advertise")
+	set.BoolVar(&f.profiling, "profiling", false, "serve Go's profiles under /debug/pprof/ on --http, to anyone who may read /metrics")
 	set.StringSliceVar(&f.peers, "peers", nil, "cluster `addresses` of the metadata nodes; without them the node is alone")
 	set.StringVar(&f.clusterListen, "cluster-listen", "127.0.0.1:9093", "`address` for traffic between nodes")
 	set.StringVar(&f.clusterAdvertise, "cluster-advertise", "", "`address` at which other nodes reach this one (default: that of --cluster-listen)")

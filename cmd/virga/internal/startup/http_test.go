@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/spf13/pflag"
 
 	"virga/gateway"
 	"virga/internal/node"
@@ -52,6 +53,33 @@ func TestHTTPPortIsBounded(t *testing.T) {
 	_ = oldest.SetReadDeadline(time.Now().Add(httpTimeout / 3))
 	if _, err := io.ReadAll(oldest); errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Error("the oldest connection kept its place")
+	}
+}
+
+func TestProfilesAreServedOnlyOnRequest(t *testing.T) {
+	for given, want := range map[string]int{"--console": http.StatusNotFound, "--profiling": http.StatusOK} {
+		var flags Flags
+		set := pflag.NewFlagSet("serve", pflag.ContinueOnError)
+		flags.Declare(set)
+		if err := set.Parse([]string{given, "--data-dir", t.TempDir(), "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"}); err != nil {
+			t.Fatal(err)
+		}
+		p, err := Prepare(t.Context(), &flags, nil, slog.New(slog.DiscardHandler))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer p.Close()
+		p.ServeHTTP(func() bool { return true }, http.NotFound)
+		for path, want := range map[string]int{"": want, "heap": want, "trace?seconds=0.01": want, "cmdline": http.StatusNotFound} {
+			response, err := http.Get(p.httpURL() + "/debug/pprof/" + path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			_, _ = io.Copy(io.Discard, response.Body)
+			if _ = response.Body.Close(); response.StatusCode != want {
+				t.Errorf("with %s, /debug/pprof/%s gives %s", given, path, response.Status)
+			}
+		}
 	}
 }
 

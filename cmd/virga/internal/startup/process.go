@@ -36,6 +36,7 @@ type Process struct {
 	httpTLS  *tls.Config
 	// httpCertified is set if HTTP clients need a certificate.
 	httpCertified bool
+	profiling     bool
 	dataDir       string
 	storageDir    string
 	bucketURL     string
@@ -54,7 +55,7 @@ func Prepare(ctx context.Context, f *Flags, drivers map[string]bucket.Driver, lo
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{registry: prometheus.NewRegistry(), bucketURL: f.bucket}
+	p := &Process{registry: prometheus.NewRegistry(), bucketURL: f.bucket, profiling: f.profiling}
 	p.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	p.Config = node.Config{
 		Roles: f.roles, Zone: f.zone, Memory: f.memoryBudget(), Properties: properties, Restore: f.restore,
