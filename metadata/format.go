@@ -1,6 +1,7 @@
 package metadata
 
 import (
+	"cmp"
 	"time"
 
 	"virga/internal/kv"
@@ -26,6 +27,25 @@ func (s *Server) admit(format uint32) error {
 		return err
 	}
 	return cluster.Admit(format)
+}
+
+// checkReadable refuses a store that is of a later release.
+func (s *Server) checkReadable(r kv.Reader) error {
+	var cluster *metapb.Cluster
+	err := cmp.Or(state.CheckLayout(r), state.Surveying(r, func(v *state.Survey) { cluster = v.Cluster() }))
+	return cmp.Or(err, cluster.Admit(s.options.Format))
+}
+
+// checkApplied keeps a command from being stored by a member that is too old for the
+// cluster, as one is that was rolled back while the level rose. It would ignore what it
+// does not know, and differ from the others for good. The level changes only with the
+// catalog or with a snapshot, which leaves a gap in the indexes.
+func (s *Server) checkApplied(tx *kv.Tx, index uint64, outcome state.Outcome) error {
+	follows := index == s.lastApplied+1
+	if s.lastApplied = index; follows && !outcome.Changes.GetCatalog() {
+		return nil
+	}
+	return s.checkReadable(tx)
 }
 
 // raiseFormat brings the cluster's level up to this node's, as fast as every

@@ -13,7 +13,6 @@ import (
 	"virga/internal/kv"
 	"virga/internal/metapb"
 	"virga/metadata/internal/archive"
-	"virga/metadata/internal/state"
 )
 
 const (
@@ -135,7 +134,7 @@ func (a *archivist) load(ctx context.Context, fence archive.Link) error {
 	if err != nil {
 		return err
 	}
-	if err := a.server.view(state.CheckLayout); err != nil {
+	if err := a.server.view(a.server.checkReadable); err != nil {
 		return fault.InvalidConfig.Wrap(err)
 	}
 	return nil

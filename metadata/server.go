@@ -79,6 +79,9 @@ type Server struct {
 
 	transactions transactionMetrics
 	overview     *overview
+
+	// lastApplied is for checkApplied alone.
+	lastApplied uint64
 }
 
 // OpenServer starts a member. It does not wait for the others.
@@ -99,7 +102,7 @@ func OpenServer(o ServerOptions) (*Server, error) {
 	if s.node, err = consensus.Open(config, machine{s}); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(s.view(state.CheckLayout), s.admit(o.Format)); err != nil {
+	if err := s.view(s.checkReadable); err != nil {
 		return nil, errors.Join(err, s.node.Close())
 	}
 	if o.Network != nil {
@@ -213,6 +216,9 @@ type machine struct{ server *Server }
 
 func (m machine) Apply(tx *kv.Tx, e consensus.Entry) (state.Outcome, error) {
 	outcome, err := state.Apply(tx, e.Index, e.Term, e.Data)
+	if err == nil {
+		err = m.server.checkApplied(tx, e.Index, outcome)
+	}
 	if t := outcome.Trace; len(t.Keys) > 0 {
 		m.server.journal.Note(t.Previous, t.Index, t.Keys)
 	}
