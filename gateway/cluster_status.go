@@ -11,14 +11,14 @@ import (
 	"virga/metadata"
 )
 
-func clusterStatus(c *call, _ *clusterapi.StatusRequest) kmsg.Response {
+func clusterStatus(c *call, request *clusterapi.StatusRequest) kmsg.Response {
 	response := &clusterapi.StatusResponse{ClusterID: c.conn.gateway.options.Cluster.String()}
 	catalog, err := c.catalog(metadata.Selection{})
 	if err == nil {
 		response.Nodes, err = c.nodes(catalog)
 	}
 	if err == nil {
-		response.Storage, err = c.storageStatus()
+		response.Storage, err = c.storageStatus(!request.Polled)
 	}
 	if err != nil {
 		response.ErrorCode, response.ErrorMessage = code(err), err.Error()

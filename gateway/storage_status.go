@@ -18,8 +18,8 @@ func health(h *metapb.Health) clusterapi.Health {
 }
 
 // storageStatus returns nil for a cluster that has nothing to do with disks.
-func (c *call) storageStatus() (*clusterapi.Storage, error) {
-	census, err := c.conn.session.Census(c.ctx, true)
+func (c *call) storageStatus(recount bool) (*clusterapi.Storage, error) {
+	census, err := c.conn.session.Census(c.ctx, recount)
 	if err != nil || len(census.GetDisks())+len(census.GetTopics()) == 0 {
 		return nil, err
 	}

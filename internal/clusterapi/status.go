@@ -7,7 +7,11 @@ import (
 )
 
 // StatusRequest asks for the cluster's nodes.
-type StatusRequest struct{ versioned }
+type StatusRequest struct {
+	versioned
+	// Polled takes the leader's last count of the segments on disks, and has it make no new one.
+	Polled bool `json:"polled,omitempty"`
+}
 
 // StatusResponse lists the cluster's nodes. Beside an error it may hold those
 // that the gateway knows of.

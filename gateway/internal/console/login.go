@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/semaphore"
 
 	"virga/gateway/internal/login"
 	"virga/internal/version"
@@ -64,7 +65,7 @@ func (c *console) session(w http.ResponseWriter, r *http.Request) error {
 	entry, login, err := c.identify(r)
 	var s session
 	if err == nil {
-		s, err = c.greet(r, entry, login)
+		s, err = greet(r, c.calls, entry, login)
 	}
 	if hasStatus(err, http.StatusUnauthorized) {
 		s, err = session{Password: entry.Password, Token: entry.Token}, nil
@@ -90,7 +91,7 @@ func (c *console) logIn(w http.ResponseWriter, r *http.Request) error {
 	if err := entry.takes(login); err != nil {
 		return err
 	}
-	s, err := c.greet(r, entry, login)
+	s, err := greet(r, c.logins, entry, login)
 	if err != nil {
 		return err
 	}
@@ -101,11 +102,11 @@ func (c *console) logIn(w http.ResponseWriter, r *http.Request) error {
 }
 
 // greet asks the gateway who the browser is.
-func (c *console) greet(r *http.Request, entry Entry, login credentials) (session, error) {
-	if err := take(r.Context(), c.logins); err != nil {
+func greet(r *http.Request, places *semaphore.Weighted, entry Entry, login credentials) (session, error) {
+	if err := take(r.Context(), places); err != nil {
 		return session{}, err
 	}
-	defer c.logins.Release(1)
+	defer places.Release(1)
 	kafka, err := connect(r.Context(), entry, login)
 	if err != nil {
 		return session{}, err

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"net/netip"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -137,4 +139,23 @@ func TestAnyGatewayTakesTheTicket(t *testing.T) {
 		cluster.Metadata[1].Stop()
 		b.expect(http.StatusServiceUnavailable, "topics/create", `{"name":"unsure"}`)
 	})
+}
+
+func TestFailingLoginsHoldUpNobodyWhoIsIn(t *testing.T) {
+	browse(t, func(t *testing.T, b browser) {
+		admin := b.as("admin", adminPassword)
+		var strangers sync.WaitGroup
+		var refused atomic.Int32
+		for range 20 {
+			strangers.Go(func() {
+				b.send(b.request(http.MethodPost, "/api/login", `{"user":"admin","password":"wrong"}`))
+				refused.Add(1)
+			})
+		}
+		synctest.Wait()
+		if admin.ok("session", `{}`, `"user":"admin"`); refused.Load() > 0 {
+			t.Errorf("the page loaded only after %d failed logins", refused.Load())
+		}
+		strangers.Wait()
+	}, withLogins)
 }

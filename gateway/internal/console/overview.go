@@ -14,7 +14,7 @@ type overview struct {
 // overview shows the meter only to those who may see the nodes. Any other error in
 // the status is part of the picture, and is passed on inside it.
 func (c *console) overview(kafka *conn, _ nothing) (overview, error) {
-	status, err := ask[*clusterapi.StatusResponse](kafka, &clusterapi.StatusRequest{})
+	status, err := ask[*clusterapi.StatusResponse](kafka, &clusterapi.StatusRequest{Polled: true})
 	if err != nil {
 		return overview{}, err
 	}

@@ -45,8 +45,12 @@ func TestACLsBindTheConsole(t *testing.T) {
 		user.ok("groups/list", `{}`, `"rows":[]`)
 
 		admin.ok("acls/create", "["+topicACL("ALLOW", "DESCRIBE", "*")+"]")
-		user.ok("topics/describe", `{"name":"orders"}`, `"end":1`, "configs_error")
+		denials := b.node.Metric("virga_audit_events_total", "event=denied")
+		user.ok("topics/describe", `{"name":"orders"}`, `"end":1`, "configs_error", "User:alice")
 		user.lacks("topics/list", `{"search":"confidential"}`, "orders")
+		if more := b.node.Metric("virga_audit_events_total", "event=denied") - denials; more != 0 {
+			t.Errorf("the pages that the user may open caused %v denials", more)
+		}
 		delete(denied, "topics/describe")
 		expectDenials()
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/google/uuid"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -19,7 +20,7 @@ type topicRow struct {
 }
 
 func listTopics(c *conn, s search) (listing[topicRow], error) {
-	cluster, err := ask[*kmsg.MetadataResponse](c, &kmsg.MetadataRequest{})
+	cluster, err := ask[*kmsg.MetadataResponse](c, &kmsg.MetadataRequest{IncludeTopicAuthorizedOperations: true})
 	if err != nil {
 		return listing[topicRow]{}, err
 	}
@@ -48,9 +49,15 @@ func listTopics(c *conn, s search) (listing[topicRow], error) {
 }
 
 // configs returns the properties with these keys, or with none all and their meanings.
+// It does not ask for what would be denied: an open page would fill the audit log.
 func (c *conn) configs(keys []string, topics ...kmsg.MetadataResponseTopic) (map[string]kmsg.DescribeConfigsResponseResource, error) {
 	request := &kmsg.DescribeConfigsRequest{IncludeDocumentation: keys == nil}
+	described := map[string]kmsg.DescribeConfigsResponseResource{}
 	for _, topic := range topics {
+		if topic.AuthorizedOperations&(1<<kmsg.ACLOperationDescribeConfigs) == 0 {
+			described[*topic.Topic] = kmsg.DescribeConfigsResponseResource{ErrorCode: kerr.TopicAuthorizationFailed.Code}
+			continue
+		}
 		request.Resources = append(request.Resources,
 			kmsg.DescribeConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: *topic.Topic, ConfigNames: keys})
 	}
@@ -58,7 +65,6 @@ func (c *conn) configs(keys []string, topics ...kmsg.MetadataResponseTopic) (map
 	if err != nil {
 		return nil, err
 	}
-	described := map[string]kmsg.DescribeConfigsResponseResource{}
 	for _, resource := range response.Resources {
 		described[resource.ResourceName] = resource
 	}
@@ -67,7 +73,7 @@ func (c *conn) configs(keys []string, topics ...kmsg.MetadataResponseTopic) (map
 
 // topic looks one up, and never creates it.
 func (c *conn) topic(name string) (kmsg.MetadataResponseTopic, error) {
-	cluster, err := ask[*kmsg.MetadataResponse](c, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &name}}})
+	cluster, err := ask[*kmsg.MetadataResponse](c, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &name}}, IncludeTopicAuthorizedOperations: true})
 	if err != nil {
 		return kmsg.MetadataResponseTopic{}, err
 	}

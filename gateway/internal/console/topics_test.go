@@ -111,3 +111,15 @@ func TestMeterFollowsTheLoad(t *testing.T) {
 		}
 	}, billed)
 }
+
+// A count walks every segment on disks, and each open page asks every two seconds.
+func TestOverviewTakesTheLeadersLastCount(t *testing.T) {
+	browse(t, func(t *testing.T, b browser) {
+		b.ok("topics/create", `{"name":"orders","configs":{"storage.mode":"local"}}`)
+		b.ok("overview", `{}`, `"held_bytes":0`)
+		b.ok("records/send", `{"topic":"orders","value":"first"}`)
+		b.ok("overview", `{}`, `"held_bytes":0`)
+		time.Sleep(15 * time.Second)
+		b.lacks("overview", `{}`, `"held_bytes":0`)
+	})
+}

@@ -50,7 +50,7 @@ function health(cluster) {
   if (segments.unavailable) return badge(`${plural(segments.unavailable, "segment")} unavailable`, "bad");
   if (down) return badge(`${plural(down, "node")} unreachable`, "warn");
   if (segments.under_replicated) return badge(`${plural(segments.under_replicated, "segment")} under-replicated`, "warn");
-  if (cluster.storage?.disks.some((disk) => disk.state === "full")) return badge("A disk is full", "warn");
+  if (cluster.storage?.disks?.some((disk) => disk.state === "full")) return badge("A disk is full", "warn");
   return badge("Healthy", "good");
 }
 
