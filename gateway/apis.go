@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -109,12 +110,16 @@ func frameLimit(key int16) (int, bool) {
 	return 0, false
 }
 
-func (a *api) name() string {
-	if a.own != nil {
-		return a.ownName
-	}
-	return a.key.Name()
+// respelled has Kafka's names for the APIs that franz-go spells otherwise.
+var respelled = map[kmsg.Key]string{
+	kmsg.SASLHandshake: "SaslHandshake", kmsg.SASLAuthenticate: "SaslAuthenticate", kmsg.InitProducerID: "InitProducerId",
+	kmsg.DescribeACLs: "DescribeAcls", kmsg.CreateACLs: "CreateAcls", kmsg.DeleteACLs: "DeleteAcls",
+	kmsg.DescribeUserSCRAMCredentials: "DescribeUserScramCredentials", kmsg.AlterUserSCRAMCredentials: "AlterUserScramCredentials",
+	kmsg.AlterPartitionAssignments: "AlterPartitionReassignments",
 }
+
+// name is what metrics and the audit log call the API.
+func (a *api) name() string { return cmp.Or(a.ownName, respelled[a.key], a.key.Name()) }
 
 func (a *api) decode(ctx context.Context, frame *wire.Frame) (kmsg.Request, error) {
 	switch supported := frame.Version >= a.min && frame.Version <= a.max; {

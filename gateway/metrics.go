@@ -32,10 +32,10 @@ func newMetrics(r prometheus.Registerer) *metrics {
 			Name: "virga_kafka_shed_connections_total", Help: "Connections closed to move load to other gateways.",
 		}),
 		idle: factory.NewCounter(prometheus.CounterOpts{
-			Name: "virga_kafka_idle_connections_total", Help: "Connections closed for being idle.",
+			Name: "virga_kafka_idle_disconnects_total", Help: "Connections closed for being idle.",
 		}),
 		errors: factory.NewCounterVec(prometheus.CounterOpts{
-			Name: "virga_kafka_errors_total", Help: "Replies that carried an error, for the whole request or any part of it.",
+			Name: "virga_kafka_errors_total", Help: "Requests that met an error, as a whole or in any part. NETWORK_EXCEPTION is a connection closed in place of a reply.",
 		}, []string{"api", "error"}),
 		logins: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "virga_kafka_logins_total", Help: "SASL logins that succeeded.",

@@ -11,9 +11,22 @@ import (
 )
 
 func (m *metrics) countErrors(c *call, response kmsg.Response) {
-	for _, code := range errorCodes(response) {
-		m.errors.WithLabelValues(c.api.name(), kerr.TypedErrorForCode(code).Message).Inc()
+	codes := errorCodes(response)
+	// A request that was served has a context. Its client sees no reply as this error.
+	if response == nil && c.ctx != nil {
+		codes = []int16{kerr.NetworkException.Code}
 	}
+	for _, code := range codes {
+		m.errors.WithLabelValues(c.api.name(), errorName(code)).Inc()
+	}
+}
+
+// errorName is today's name in Kafka, where franz-go keeps an older one.
+func errorName(code int16) string {
+	if code == kerr.NotLeaderForPartition.Code {
+		return "NOT_LEADER_OR_FOLLOWER"
+	}
+	return kerr.TypedErrorForCode(code).Message
 }
 
 // errorCodes returns each error that a reply carries at any depth, once.

@@ -189,7 +189,7 @@ func TestPresetACLsAndTheAuditLog(t *testing.T) {
 			"event=changed topic=tried":                                        0,
 			"event=changed principal=User:reader api=DeleteTopics topic=asked": 1,
 			"event=changed api=DeleteGroups group=g":                           1,
-			"event=changed api=DeleteACLs acl_principal=User:reader":           1,
+			"event=changed api=DeleteAcls acl_principal=User:reader":           1,
 			"event=changed quota_user=reader consumer_byte_rate=5":             1,
 		} {
 			if got := s.audit.count(words); got != want {

@@ -21,7 +21,7 @@ import (
 // Only these may be served with no right, and only these answer a client that has
 // none with an empty list and no error.
 var (
-	publicAPIs  = []string{"ApiVersions", "DescribeCluster", "SASLHandshake", "SASLAuthenticate"}
+	publicAPIs  = []string{"ApiVersions", "DescribeCluster", "SaslHandshake", "SaslAuthenticate"}
 	listingAPIs = []string{"ListGroups", "ListTransactions"}
 )
 
@@ -227,7 +227,7 @@ func TestUserWithNoRights(t *testing.T) {
 				continue
 			}
 			for version := row.Min; version <= row.Max; version, versions = version+1, versions+1 {
-				if strings.HasPrefix(row.Name, "SASL") {
+				if strings.HasPrefix(row.Name, "Sasl") {
 					walkLogin(t, s.login(0, "nobody"), row, version)
 				} else {
 					walk(t, conn, row, version, id)

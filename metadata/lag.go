@@ -117,7 +117,11 @@ func (t *lagTable) trim() {
 // label makes text of any bytes. One label that is not would fail the whole scrape.
 func label(id string) string {
 	if len(id) > maxLabelBytes {
-		id = id[:maxLabelBytes] + "…"
+		n := maxLabelBytes
+		for n > maxLabelBytes-utf8.UTFMax && !utf8.RuneStart(id[n]) {
+			n--
+		}
+		id = id[:n] + "…"
 	}
 	if !utf8.ValidString(id) {
 		return strconv.Quote(id)

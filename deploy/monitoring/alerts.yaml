@@ -1,5 +1,8 @@
 # Rules for Prometheus. Each runbook_url is a path in this repository: put the
 # address of your copy in front of it.
+#
+# What only the metadata leader exports is taken by cluster, that is by job and
+# namespace, so that an alert outlasts a change of leader.
 groups:
   - name: virga
     rules:
@@ -31,7 +34,9 @@ groups:
           summary: "{{ $labels.instance }} keeps seeing new leaders."
           runbook_url: docs/operations.md#the-leader-keeps-changing
       - alert: VirgaMemberBehind
-        expr: virga_raft_member_up == 0 or virga_raft_member_lag_entries > 10000
+        expr: |
+          max by (job, namespace, member) (virga_raft_member_up) == 0
+          or max by (job, namespace, member) (virga_raft_member_lag_entries) > 10000
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -39,7 +44,7 @@ groups:
           runbook_url: docs/operations.md#a-metadata-node-is-behind
       - alert: VirgaRequestsFailing
         expr: |
-          sum without (error) (rate(virga_kafka_errors_total{error=~"REQUEST_TIMED_OUT|KAFKA_STORAGE_ERROR|NOT_ENOUGH_REPLICAS|NOT_LEADER_FOR_PARTITION|COORDINATOR_NOT_AVAILABLE|UNKNOWN_SERVER_ERROR"}[5m]))
+          sum without (error) (rate(virga_kafka_errors_total{error=~"REQUEST_TIMED_OUT|KAFKA_STORAGE_ERROR|NOT_ENOUGH_REPLICAS|NOT_LEADER_OR_FOLLOWER|LEADER_NOT_AVAILABLE|COORDINATOR_NOT_AVAILABLE|NETWORK_EXCEPTION|UNKNOWN_SERVER_ERROR"}[5m]))
           / rate(virga_kafka_request_duration_seconds_count[5m]) > 0.05
         for: 5m
         labels: {severity: critical}
@@ -77,7 +82,7 @@ groups:
           summary: "Changes to the metadata are not reaching the bucket."
           runbook_url: docs/operations.md#the-archive-is-behind
       - alert: VirgaHousekeepingBehind
-        expr: virga_housekeeping_backlog{queue="overdue"} > 1000
+        expr: max by (job, namespace) (virga_housekeeping_backlog{queue="overdue"}) > 1000
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -102,20 +107,21 @@ groups:
       - alert: VirgaRecordsLost
         expr: |
           increase(virga_storage_lost_segments_total[1h]) > 0
-          or delta(virga_balancing_segments{state="lost"}[1h]) > 0
+          or max by (job, namespace) (virga_storage_segments{state="lost"})
+          > min by (job, namespace) (min_over_time(virga_storage_segments{state="lost"}[1h]))
         labels: {severity: critical}
         annotations:
           summary: "Every copy of some records is gone."
           runbook_url: docs/operations.md#records-are-lost
       - alert: VirgaCopiesLacking
-        expr: virga_balancing_segments{state="under_replicated"} > 0
+        expr: max by (job, namespace) (virga_storage_segments{state="under_replicated"}) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
           summary: "Segments on disks have too few copies."
           runbook_url: docs/operations.md#copies-are-lacking
       - alert: VirgaRecordsUnavailable
-        expr: virga_balancing_segments{state="unavailable"} > 0
+        expr: max by (job, namespace) (virga_storage_segments{state="unavailable"}) > 0
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -129,14 +135,17 @@ groups:
           summary: "The disk of {{ $labels.instance }} is over 85% full."
           runbook_url: docs/operations.md#a-disk-is-filling
       - alert: VirgaGroupFallingBehind
-        expr: virga_group_lag_seconds > 900 and delta(virga_group_lag_offsets[15m]) > 0
+        expr: |
+          max by (job, namespace, group, topic) (virga_group_lag_seconds) > 900
+          and max by (job, namespace, group, topic) (virga_group_lag_offsets)
+          > max by (job, namespace, group, topic) (virga_group_lag_offsets offset 15m)
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "The group {{ $labels.group }} is over 15 minutes behind on {{ $labels.topic }}, and losing ground."
           runbook_url: docs/operations.md#a-group-is-falling-behind
       - alert: VirgaTransactionStuck
-        expr: virga_transactions_oldest_open_age_seconds > 300
+        expr: max by (job, namespace) (virga_transactions_oldest_open_age_seconds) > 300
         for: 1m
         labels: {severity: warning}
         annotations:

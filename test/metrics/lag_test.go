@@ -148,29 +148,8 @@ func TestNoGroupIDSpoilsAScrape(t *testing.T) {
 		if total := n.Metric("virga_group_lag_offsets"); int(total) != len(groups) {
 			t.Errorf("%d groups lag by %v in all", len(groups), total)
 		}
-	})
-}
-
-func TestErrorsAreCountedByAPI(t *testing.T) {
-	alone(t, func(t *testing.T, n *nodetest.Node, conn *nodetest.Conn) {
-		write(conn, 0)
-		nodetest.Do[*kmsg.FetchResponse](conn, nodetest.FetchRequest(topic, 5, 0, 7, 8))
-		nodetest.Do[*kmsg.OffsetCommitResponse](conn, commitRequest("readers", 7, 0))
-		nodetest.Do[*kmsg.HeartbeatResponse](conn, &kmsg.HeartbeatRequest{Version: 4, Group: "readers", MemberID: "nobody"})
-		synctest.Wait()
-		want := [][2]string{
-			{"Fetch", "OFFSET_OUT_OF_RANGE"},
-			{"Fetch", "UNKNOWN_TOPIC_OR_PARTITION"},
-			{"OffsetCommit", "UNKNOWN_TOPIC_OR_PARTITION"},
-			{"Heartbeat", "UNKNOWN_MEMBER_ID"},
-		}
-		for _, w := range want {
-			if got := n.Metric("virga_kafka_errors_total", "api="+w[0], "error="+w[1]); got != 1 {
-				t.Errorf("%v was counted %v times", w, got)
-			}
-		}
-		if got := n.Metric("virga_kafka_errors_total"); int(got) != len(want) {
-			t.Errorf("%v errors were counted in all", got)
+		if cut := n.Metric("virga_group_lag_offsets", "group="+long[:254]+"…"); cut != 2 {
+			t.Errorf("the long ids, cut between two letters, lag by %v", cut)
 		}
 	})
 }

@@ -84,9 +84,9 @@ func checkManual(t *testing.T, metrics map[string]*metric) {
 func checkQueries(t *testing.T, metrics map[string]*metric) {
 	process := prometheus.NewRegistry()
 	process.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	var errorNames []string
+	errorNames := []string{"NOT_LEADER_OR_FOLLOWER"}
 	for code := int16(-1); code < 256; code++ {
-		if e := kerr.TypedErrorForCode(code); e != nil {
+		if e := kerr.TypedErrorForCode(code); e != nil && e != kerr.NotLeaderForPartition {
 			errorNames = append(errorNames, e.Message)
 		}
 	}

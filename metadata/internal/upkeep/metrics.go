@@ -19,9 +19,9 @@ func NewMetrics(r prometheus.Registerer) *Metrics {
 	return &Metrics{
 		backlog: gauges("virga_housekeeping_backlog",
 			"Segments, partitions or objects that wait for housekeeping, as the metadata leader counts them, up to 8192.", "queue"),
-		segments: gauges("virga_balancing_segments",
+		segments: gauges("virga_storage_segments",
 			"Segments on disks that are under_replicated, unavailable, lost or moving, as the metadata leader counts them.", "state"),
-		held: gauges("virga_balancing_held_bytes", "Bytes of live segments on each disk, as the metadata leader counts them.", "disk", "address"),
+		held: gauges("virga_storage_held_bytes", "Bytes of live segments on each disk, as the metadata leader counts them.", "disk", "address"),
 	}
 }
 
