@@ -31,6 +31,8 @@ type ServerOptions struct {
 	Dir   string
 	Store kv.Store
 	Log   raftlog.Log
+	// BufferBytes is the memory in which the state in Dir keeps its newest rows.
+	BufferBytes int
 
 	// Network, which must not serve yet, is nil on a node that is alone.
 	Network *peer.Network
@@ -92,7 +94,7 @@ func OpenServer(o ServerOptions) (*Server, error) {
 	s.changed, s.startedMs = make(chan struct{}, 1), time.Now().UnixMilli()
 	s.archiveMetrics, s.archiveLog.Interval = newArchiveMetrics(o.Registerer), archiveWarningInterval
 	config := consensus.Config{
-		Dir: o.Dir, Network: o.Network, Peers: o.Peers, Zone: o.Zone, Roles: o.Roles, Format: o.Format,
+		Dir: o.Dir, BufferBytes: o.BufferBytes, Network: o.Network, Peers: o.Peers, Zone: o.Zone, Roles: o.Roles, Format: o.Format,
 		Identify: o.identify, Admit: s.admit, Logger: o.Logger, Registerer: o.Registerer,
 	}
 	if o.Store != nil {

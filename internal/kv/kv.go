@@ -2,6 +2,8 @@
 // machine sees its disk.
 package kv
 
+import "bytes"
+
 // Reader is one consistent view of a store.
 type Reader interface {
 	// Get returns a key's value, or false if there is none. The caller must not
@@ -21,4 +23,34 @@ func PrefixEnd(prefix []byte) []byte {
 	}
 	end[len(end)-1]++
 	return end
+}
+
+// ScanUnder scans base as if it had taken some more writes. Each call of next
+// returns the next few of those in [from, to), in key order, and none at the end.
+func ScanUnder(base Reader, from, to []byte, visit func(key, value []byte) bool, next func() []Write) error {
+	pending, more := next(), true
+	visitPending := func() {
+		w := pending[0]
+		more = w.Deleted || visit(w.Key, w.Value)
+		if pending = pending[1:]; more && len(pending) == 0 {
+			pending = next()
+		}
+	}
+	err := base.Scan(from, to, func(key, value []byte) bool {
+		for more && len(pending) > 0 && bytes.Compare(pending[0].Key, key) < 0 {
+			visitPending()
+		}
+		switch {
+		case !more:
+		case len(pending) > 0 && bytes.Equal(pending[0].Key, key):
+			visitPending()
+		default:
+			more = visit(key, value)
+		}
+		return more
+	})
+	for err == nil && more && len(pending) > 0 {
+		visitPending()
+	}
+	return err
 }

@@ -12,7 +12,7 @@ const MinMemory = 64 << 20
 
 // The shares of the budget, in percent. A batch is in a request until it is
 // acknowledged and also in a segment, so those two are equal. What is left is
-// for the metadata store, codecs and the garbage collector.
+// for Badger, codecs and the garbage collector.
 const (
 	requestShare = 14
 	bufferShare  = 14
@@ -21,6 +21,8 @@ const (
 	cacheShare   = 32
 	// storageShare is for segments on their way between this disk and other nodes.
 	storageShare = 6
+	// metadataShare is for the newest rows, on their way to Badger.
+	metadataShare = 4
 )
 
 // memory is the budget, dealt out.

@@ -126,7 +126,7 @@ func (n *Node) open() (err error) {
 	if n.has(RoleMetadata) {
 		n.server, err = metadata.OpenServer(metadata.ServerOptions{
 			Dir: c.MetadataDir, Store: c.Store, Log: c.RaftLog, Network: n.network, Peers: c.Peers, Zone: c.Zone, Roles: c.Roles, Format: c.Format,
-			Properties: c.Properties, Bucket: c.Bucket, Restore: c.Restore, Logger: c.Logger, Registerer: c.Registerer,
+			BufferBytes: int(c.Memory / 100 * metadataShare), Properties: c.Properties, Bucket: c.Bucket, Restore: c.Restore, Logger: c.Logger, Registerer: c.Registerer,
 			Replay: func(ctx context.Context, r *metadata.Replay) error {
 				return objectlog.Replay(ctx, c.Bucket, r, c.Logger)
 			},

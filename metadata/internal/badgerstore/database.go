@@ -3,6 +3,7 @@ package badgerstore
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -37,9 +38,20 @@ type database struct {
 	users  sync.WaitGroup
 	stop   chan struct{}
 	damage atomic.Pointer[error] // found by upkeep
+	// update runs one synced transaction. Tests make it fail.
+	update func(func(*badger.Txn) error) error
+
+	bufferBytes int
+	mu          sync.Mutex
+	stack       *stack
+	// flushed gives the outcome of the last flush, once.
+	flushed chan error
+	// failure is the first write that failed. Whether it took effect is known only
+	// to the next Open, so nothing is written after it.
+	failure error
 }
 
-func openDatabase(dir string, logger *slog.Logger) (d *database, err error) {
+func openDatabase(dir string, bufferBytes int, logger *slog.Logger) (d *database, err error) {
 	defer func() {
 		if cause := recover(); cause != nil { // Badger panics on a damaged table index
 			err = fault.Damaged.Errorf("the metadata store in %s cannot be read: %.200v", dir, cause)
@@ -73,7 +85,10 @@ func openDatabase(dir string, logger *slog.Logger) (d *database, err error) {
 		}
 		return nil, err
 	}
-	d = &database{dir: dir, db: db, stop: make(chan struct{})}
+	d = &database{dir: dir, db: db, stop: make(chan struct{}), update: db.Update, bufferBytes: bufferBytes}
+	if err := d.redo(); err != nil {
+		return nil, errors.Join(fmt.Errorf("open the metadata store in %s: %w", dir, err), db.Close())
+	}
 	d.users.Go(func() {
 		for {
 			select {
@@ -139,24 +154,14 @@ func (d *database) upkeep(logger *slog.Logger) {
 	}
 }
 
-func (d *database) view(read func(kv.Reader) error) error {
-	txn := d.db.NewTransaction(false)
-	defer txn.Discard()
-	return read(reader{txn: txn, damage: d.damage.Load()})
-}
-
-func (d *database) commit(tx *kv.Tx) error {
+// write stores writes in one synced transaction.
+func (d *database) write(s space, writes iter.Seq[kv.Write]) error {
 	if err := checkSpace(d.dir, minFreeBytes); err != nil {
 		return err
 	}
-	return d.db.Update(func(txn *badger.Txn) (err error) {
-		for w := range tx.Writes() {
-			if w.Deleted {
-				err = txn.Delete(storedKey(w.Key))
-			} else {
-				err = txn.Set(storedKey(w.Key), storedValue(w.Key, w.Value))
-			}
-			if err != nil {
+	return d.update(func(txn *badger.Txn) error {
+		for w := range writes {
+			if err := s.write(txn, w); err != nil {
 				return err
 			}
 		}
@@ -164,9 +169,11 @@ func (d *database) commit(tx *kv.Tx) error {
 	})
 }
 
+// close leaves the buffer unflushed, so every start takes the path that follows a crash.
 func (d *database) close() error {
 	close(d.stop)
 	d.users.Wait()
+	d.stack.txn.Discard()
 	return d.db.Close()
 }
 

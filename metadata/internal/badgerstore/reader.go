@@ -9,17 +9,23 @@ import (
 	"github.com/dgraph-io/badger/v4"
 
 	"virga/internal/fault"
+	"virga/internal/kv"
 )
 
-// A key is stored behind the format's version, which also keeps it clear of the
-// keys that Badger reserves. A value is followed by a checksum.
+// A key is stored behind the number of its space, which also keeps it clear of
+// the keys that Badger reserves. A value is followed by a checksum.
 //
-//	+---------+-----+      +-------+--------------------------+
-//	| version | key |  ->  | value | CRC-32C of key and value |
-//	|    1    |     |      |       |       4, big-endian      |
-//	+---------+-----+      +-------+--------------------------+
+//	+-------+-----+      +-------+--------------------------+
+//	| space | key |  ->  | value | CRC-32C of key and value |
+//	|   1   |     |      |       |       4, big-endian      |
+//	+-------+-----+      +-------+--------------------------+
+type space byte
+
 const (
-	formatVersion = 1
+	redoSpace space = 0
+	// rowSpace is also the version of the rows' format.
+	rowSpace space = 1
+
 	checksumBytes = 4
 )
 
@@ -29,7 +35,16 @@ func checksum(key, value []byte) uint32 {
 	return crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, value)
 }
 
-func storedKey(key []byte) []byte { return append([]byte{formatVersion}, key...) }
+func (s space) key(key []byte) []byte {
+	return append(append(make([]byte, 0, 1+len(key)), byte(s)), key...)
+}
+
+func (s space) write(txn *badger.Txn, w kv.Write) error {
+	if w.Deleted {
+		return txn.Delete(s.key(w.Key))
+	}
+	return txn.Set(s.key(w.Key), storedValue(w.Key, w.Value))
+}
 
 func storedValue(key, value []byte) []byte {
 	stored := append(make([]byte, 0, len(value)+checksumBytes), value...)
@@ -51,7 +66,9 @@ func valueOf(item *badger.Item, buf []byte) ([]byte, error) {
 	return stored[:end], nil
 }
 
+// reader reads one space of Badger.
 type reader struct {
+	space  space
 	txn    *badger.Txn
 	damage *error
 }
@@ -60,7 +77,7 @@ func (r reader) Get(key []byte) ([]byte, bool, error) {
 	if r.damage != nil {
 		return nil, false, *r.damage
 	}
-	item, err := r.txn.Get(storedKey(key))
+	item, err := r.txn.Get(r.space.key(key))
 	if errors.Is(err, badger.ErrKeyNotFound) {
 		return nil, false, nil
 	}
@@ -75,7 +92,7 @@ func (r reader) Scan(from, to []byte, visit func(key, value []byte) bool) error 
 	if r.damage != nil {
 		return *r.damage
 	}
-	from, to = storedKey(from), storedKey(to)
+	from, to = r.space.key(from), r.space.key(to)
 	it := r.txn.NewIterator(badger.IteratorOptions{Prefix: sharedPrefix(from, to)})
 	defer it.Close()
 	var value []byte
@@ -94,12 +111,16 @@ func (r reader) Scan(from, to []byte, visit func(key, value []byte) bool) error 
 // sharedPrefix returns what every key in [from, to) starts with. It spares an
 // iterator the tables and the tombstones of the neighbouring keys.
 func sharedPrefix(from, to []byte) []byte {
-	n := 0
-	for n < len(from) && n < len(to) && from[n] == to[n] {
-		n++
-	}
+	n := sharedBytes(from, to)
 	if n < len(from) && n == len(to)-1 && from[n]+1 == to[n] {
 		n++
 	}
 	return from[:n]
+}
+
+func sharedBytes(a, b []byte) (n int) {
+	for n < len(a) && n < len(b) && a[n] == b[n] {
+		n++
+	}
+	return n
 }

@@ -3,6 +3,9 @@
 // The store's directory holds generations, each a whole database named by its
 // number. The highest is the store. A stage is built in "incoming" and renamed
 // to the next number, so a crash leaves the old contents or the new.
+//
+// A key costs Badger microseconds to read or write, and most commands rewrite the
+// same few. So rows are written behind, through a buffer: see stack.go.
 package badgerstore
 
 import (
@@ -18,14 +21,19 @@ import (
 	"virga/internal/kv"
 )
 
-const stageName = "incoming"
+const (
+	stageName = "incoming"
+	// maxBufferBytes keeps a start short, however much memory there is.
+	maxBufferBytes = 64 << 20
+)
 
 var errClosed = fault.Unavailable.New("the metadata store is closed")
 
 // Store is a [kv.Store] in a directory.
 type Store struct {
-	dir    string
-	logger *slog.Logger
+	dir         string
+	bufferBytes int
+	logger      *slog.Logger
 
 	mu         sync.Mutex
 	current    *database // nil once closed
@@ -34,9 +42,10 @@ type Store struct {
 	retiring sync.WaitGroup
 }
 
-// Open opens the store in dir, which must exist.
-func Open(dir string, logger *slog.Logger) (*Store, error) {
-	s := &Store{dir: dir, logger: logger, generation: 1}
+// Open opens the store in dir, which must exist. Its buffers take about
+// memoryBytes, and beyond that no more than one commit each.
+func Open(dir string, memoryBytes int, logger *slog.Logger) (*Store, error) {
+	s := &Store{dir: dir, bufferBytes: min(memoryBytes/2, maxBufferBytes), logger: logger, generation: 1}
 	files, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, fmt.Errorf("open the metadata store: %w", err)
@@ -48,7 +57,7 @@ func Open(dir string, logger *slog.Logger) (*Store, error) {
 			s.generation = max(s.generation, g)
 		}
 	}
-	if s.current, err = openDatabase(s.path(s.generation), logger); err != nil {
+	if s.current, err = openDatabase(s.path(s.generation), s.bufferBytes, logger); err != nil {
 		return nil, err
 	}
 	err = errors.Join(Sync(dir), os.RemoveAll(filepath.Join(dir, stageName)))
@@ -111,7 +120,7 @@ func (s *Store) Stage() (kv.Stage, error) {
 	if err := os.RemoveAll(dir); err != nil {
 		return nil, err
 	}
-	d, err := openDatabase(dir, s.logger)
+	d, err := openDatabase(dir, s.bufferBytes, s.logger)
 	if err != nil {
 		return nil, err
 	}
@@ -123,7 +132,8 @@ type stage struct {
 	next  *database
 }
 
-func (st stage) Add(tx *kv.Tx) error { return st.next.commit(tx) }
+// Add needs no buffer: each key comes once, and none is read.
+func (st stage) Add(tx *kv.Tx) error { return st.next.write(rowSpace, tx.Writes()) }
 
 func (st stage) Discard() error { return errors.Join(st.next.close(), os.RemoveAll(st.next.dir)) }
 
@@ -139,7 +149,7 @@ func (st stage) Install() error {
 	if err := Sync(s.dir); err != nil {
 		return err
 	}
-	next, err := openDatabase(dir, s.logger)
+	next, err := openDatabase(dir, s.bufferBytes, s.logger)
 	if err != nil {
 		return err
 	}

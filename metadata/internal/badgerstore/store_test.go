@@ -26,9 +26,10 @@ func must(t *testing.T, err error) {
 	}
 }
 
+// open has buffers of a dozen rows or so.
 func open(t *testing.T, dir string) *Store {
 	t.Helper()
-	s, err := Open(dir, quiet)
+	s, err := Open(dir, 4<<10, quiet)
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close()) })
 	return s
@@ -61,7 +62,8 @@ func holds(want ...string) func(kv.Reader) error {
 }
 
 func TestBadgerMatchesTheMemoryStore(t *testing.T) {
-	stores := []kv.Store{open(t, t.TempDir()), kv.NewMemory()}
+	dir := t.TempDir()
+	store, model := open(t, dir), kv.NewMemory()
 	random := rand.New(rand.NewPCG(1, 0))
 	key := func() (key []byte) {
 		for range 1 + random.IntN(3) {
@@ -69,34 +71,52 @@ func TestBadgerMatchesTheMemoryStore(t *testing.T) {
 		}
 		return key
 	}
-	for step := range 60 {
-		tx := kv.NewTx(kv.Empty{})
-		for range 4 {
-			tx.Set(key(), bytes.Repeat(key(), random.IntN(3)))
-			tx.Delete(key())
-		}
-		must(t, errors.Join(stores[0].Commit(tx), stores[1].Commit(tx)))
+	compare := func(views ...kv.Reader) {
 		for range 20 {
-			from, to := key(), key()
+			from, to, limit := key(), key(), random.IntN(3000)
 			if from[0] != 0xff && random.IntN(2) == 0 {
 				to = kv.PrefixEnd(from)
 			}
 			var seen [2]string
-			for i, s := range stores {
-				must(t, s.View(func(r kv.Reader) error {
-					value, found, err := r.Get(from)
-					seen[i] = fmt.Sprintf("%q %v", value, found)
-					return errors.Join(err, r.Scan(from, to, func(key, value []byte) bool {
-						seen[i] += fmt.Sprintf(" %q=%q", key, value)
-						return len(seen[i]) < 200
-					}))
-				}))
+			for i, r := range views {
+				value, found, err := r.Get(from)
+				seen[i] = fmt.Sprintf("%q %v", value, found)
+				must(t, errors.Join(err, r.Scan(from, to, func(key, value []byte) bool {
+					seen[i] += fmt.Sprintf(" %q=%q", key, value)
+					return len(seen[i]) < limit
+				})))
 			}
 			if seen[0] != seen[1] {
-				t.Fatalf("step %d, %q to %q:\nBadger %s\nmemory %s", step, from, to, seen[0], seen[1])
+				t.Fatalf("%q to %q:\nBadger %s\nmemory %s", from, to, seen[0], seen[1])
 			}
 		}
 	}
+	// Each view stays open over the commits, and the views, that are nested in it.
+	var nest func(depth int) error
+	nest = func(depth int) error {
+		tx := kv.NewTx(kv.Empty{})
+		for range random.IntN(3 * pageRows >> random.IntN(5)) {
+			tx.Set(key(), bytes.Repeat(key(), random.IntN(3)))
+			tx.Delete(key())
+		}
+		must(t, errors.Join(store.Commit(tx), model.Commit(tx)))
+		return store.View(func(got kv.Reader) error {
+			return model.View(func(want kv.Reader) error {
+				compare(got, want)
+				for range depth {
+					must(t, nest(depth-1))
+					compare(got, want)
+				}
+				return nil
+			})
+		})
+	}
+	for _, bufferBytes := range []int{0, 2 << 10, 16 << 10, 1 << 20} {
+		store.current.bufferBytes = bufferBytes
+		must(t, errors.Join(nest(3), nest(2), store.Close()))
+		store = open(t, dir)
+	}
+	must(t, nest(0))
 }
 
 func TestTheLargestCommitsFit(t *testing.T) {
@@ -108,6 +128,7 @@ func TestTheLargestCommitsFit(t *testing.T) {
 		}
 		must(t, s.Commit(tx))
 	}
+	must(t, s.current.write(redoSpace, dropRecords(1<<32, 1<<32+2*(maxRecords+kv.MaxCommitBytes/recordBytes+2))))
 }
 
 func TestStageReplacesTheStoreWholeOrNotAtAll(t *testing.T) {
@@ -154,7 +175,7 @@ func TestDamageIsReportedAndNeverSkipped(t *testing.T) {
 	s := open(t, dir)
 	tx := setting("a", "b")
 	tx.Set([]byte("large"), []byte(strings.Repeat("large value", 1<<17)))
-	must(t, errors.Join(s.Commit(tx), s.Close()))
+	must(t, errors.Join(s.current.write(rowSpace, tx.Writes()), s.Close()))
 	flip(t, dir, "*.vlog", "large value")
 	s = open(t, dir)
 	flip(t, dir, "*.sst", "value of b")
@@ -169,7 +190,7 @@ func TestDamageIsReportedAndNeverSkipped(t *testing.T) {
 	s.current.upkeep(quiet)
 	errs = append(errs, get("a"))
 	must(t, s.Close())
-	_, err := Open(dir, quiet)
+	_, err := Open(dir, 0, quiet)
 	for i, err := range append(errs, err) {
 		if !errors.Is(err, fault.Damaged) {
 			t.Errorf("read %d: got %v, want damage", i, err)
@@ -186,7 +207,7 @@ func TestFullDiskIsNamed(t *testing.T) {
 func TestStoredFormat(t *testing.T) {
 	want, err := os.ReadFile("testdata/pair-v1.hex")
 	must(t, err)
-	if got := fmt.Sprintf("%x %x\n", storedKey([]byte("key")), storedValue([]byte("key"), []byte("value"))); got != string(want) {
+	if got := fmt.Sprintf("%x %x\n", rowSpace.key([]byte("key")), storedValue([]byte("key"), []byte("value"))); got != string(want) {
 		t.Fatalf("got %s", got)
 	}
 }

@@ -165,11 +165,10 @@ func (a *applier[R]) step(base kv.Reader, e *raftpb.Entry) (*step[R], error) {
 	if s.tx.Oversize() {
 		return nil, fault.CommandTooLarge.New("the machine wrote more than one command may")
 	}
-	for lowest := range s.tx.Writes() {
-		if len(lowest.Key) == 0 || lowest.Key[0] == ownPrefix {
-			return nil, fmt.Errorf("the machine wrote the reserved key %q", lowest.Key)
+	for w := range s.tx.Writes() {
+		if len(w.Key) == 0 || w.Key[0] == ownPrefix {
+			return nil, fmt.Errorf("the machine wrote the reserved key %q", w.Key)
 		}
-		break
 	}
 	s.result = &result
 	return s, nil

@@ -18,13 +18,15 @@ import (
 	"virga/metadata/internal/consensus/pb"
 )
 
+const defaultBufferBytes = 32 << 20
+
 // Disk is all that a node keeps.
 type Disk struct {
 	Store kv.Store
 	Log   raftlog.Log
 }
 
-func openDisk(dir string, logger *slog.Logger) (*Disk, error) {
+func openDisk(dir string, bufferBytes int, logger *slog.Logger) (*Disk, error) {
 	if dir == "" {
 		return nil, fault.InvalidConfig.New("the metadata node has no directory")
 	}
@@ -33,7 +35,7 @@ func openDisk(dir string, logger *slog.Logger) (*Disk, error) {
 		return nil, err
 	}
 	// Badger goes first: its lock refuses a second process, where raft-wal's waits.
-	store, err := badgerstore.Open(stateDir, logger)
+	store, err := badgerstore.Open(stateDir, bufferBytes, logger)
 	if err != nil {
 		return nil, err
 	}

@@ -21,7 +21,7 @@ func TestStoredFormats(t *testing.T) {
 	state.Set([]byte("key"), []byte("value"))
 
 	var got strings.Builder
-	for w := range state.Writes() {
+	for _, w := range state.Sorted() {
 		fmt.Fprintf(&got, "key %q %x\n", w.Key, w.Value)
 	}
 	fmt.Fprintf(&got, "ballot %x\n", marshal(&pb.Ballot{Id: 7, Cluster: cluster, Since: 1, Term: 2, Vote: 7, Commit: 8, FloorIndex: 4, FloorTerm: 1}))

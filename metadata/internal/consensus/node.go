@@ -6,6 +6,7 @@
 package consensus
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,6 +54,8 @@ type Machine[R any] interface {
 type Config struct {
 	// Dir holds the log and the state. It is made if it is missing.
 	Dir string
+	// BufferBytes is the memory in which the state in Dir keeps its newest rows.
+	BufferBytes int
 	// Disk, if set, takes the place of Dir. The node closes it.
 	Disk *Disk
 	// Network is nil for a node that is alone. It must not be serving yet.
@@ -155,7 +158,7 @@ func newCore(cfg Config) (_ *core, _ *recovered, err error) {
 		staging: make(chan struct{}, 1), stopped: make(chan struct{}),
 	}
 	if c.disk == nil {
-		if c.disk, err = openDisk(cfg.Dir, cfg.Logger); err != nil {
+		if c.disk, err = openDisk(cfg.Dir, cmp.Or(cfg.BufferBytes, defaultBufferBytes), cfg.Logger); err != nil {
 			return nil, nil, advise(err)
 		}
 	}

@@ -9,9 +9,16 @@ import (
 	"virga/internal/metapb"
 )
 
-// MaxCommitBatches keeps a commit within what one command may write. At worst a
-// batch writes three rows: an extent, its partition's bounds and its producer.
-const MaxCommitBatches = (kv.MaxCommandKeys - 2*MaxUnconfirmed) / 3
+const (
+	// At worst a batch writes an extent, its partition's bounds and its producer.
+	rowsPerBatch = 3
+	// A commit also writes its segment's two rows, its lane, its result and the
+	// clock, and usually drops one result.
+	rowsPerCommit = 6
+)
+
+// MaxCommitBatches keeps a commit within what one command may write.
+const MaxCommitBatches = (kv.MaxCommandKeys - 2*MaxUnconfirmed) / rowsPerBatch
 
 // TransactionalWeight is how many batches a transactional one counts as. It may
 // write four rows more, to open its transaction and add the partition.
@@ -28,6 +35,7 @@ func (a *applier) commit(c *metapb.Commit) error {
 	if a.stranded(c.GetPlaces()) {
 		return fault.Unavailable.Errorf("segment %s is only on disks that have been decommissioned", id)
 	}
+	a.tx.Grow(rowsPerBatch*len(c.GetPartitions()) + rowsPerCommit)
 	contents := &metapb.Contents{}
 	existing := a.partitionSet()
 	for _, part := range c.GetPartitions() {

@@ -37,16 +37,16 @@ func runGolden(t *testing.T, path string) {
 		if err != nil || outcome.Result.GetFault() != nil {
 			t.Fatal(err, outcome.Result.GetFault())
 		}
-		store.Absorb(tx)
 		var out strings.Builder
 		fmt.Fprintln(&out, "command", hex.EncodeToString(data))
-		for w := range tx.Writes() {
+		for _, w := range tx.Sorted() {
 			if w.Deleted {
 				fmt.Fprintf(&out, "delete %c %x\n", w.Key[0], w.Key[1:])
 			} else {
 				fmt.Fprintf(&out, "set %c %x = %x\n", w.Key[0], w.Key[1:], w.Value)
 			}
 		}
+		store.Absorb(tx)
 		return out.String()
 	})
 }

@@ -48,7 +48,13 @@ func (a *applier) runOnce(c *metapb.Command) {
 		lane.Applied = turn.GetNumber()
 	}
 	if confirmed > lane.GetConfirmed() {
-		a.deleteRange(resultKey(lease, laneID, ids.Number(lane.GetConfirmed()+1)), resultKey(lease, laneID, ids.Number(confirmed+1)))
+		// One by one, since a scan costs as much as many commits' other reads.
+		for n := range min(confirmed-lane.GetConfirmed(), MaxUnconfirmed) {
+			key := resultKey(lease, laneID, ids.Number(lane.GetConfirmed()+1+n))
+			if _, kept := a.raw(key); kept {
+				a.tx.Delete(key)
+			}
+		}
 		lane.Confirmed = confirmed
 	}
 	a.put(laneKey(lease, laneID), lane)
