@@ -3,12 +3,15 @@
 package bench
 
 import (
+	"context"
 	"encoding/binary"
 	"io"
 	"net"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/internal/node/nodetest"
 )
 
 // split listens at addr, and passes the connections that fetch to one gateway and
@@ -52,8 +55,8 @@ func pass(client net.Conn, fetches, others string) (more bool) {
 	defer gateway.Close()
 	_, _ = gateway.Write(head[:]) // a failure shows in what follows
 	if key != kmsg.ApiVersions {
-		go func() { _, _ = io.Copy(client, gateway) }()
-		_, _ = io.Copy(gateway, client)
+		// A gateway under a replay sheds connections, and the client must hear of that.
+		nodetest.Splice(context.Background(), client, gateway)
 		return false
 	}
 	_, _ = io.CopyN(gateway, client, int64(binary.BigEndian.Uint32(head[:]))-2)
