@@ -7,9 +7,10 @@
 // share drops what was least recently used. Frequency is no guide here: the
 // newest segment has never been read, and is the one about to be.
 //
-// Within a zone each chunk has one owner, and the other gateways load it from
-// there, so the zone reads it from the source once. Ownership only saves money:
-// whatever goes wrong with it ends in a read of the source.
+// Within a zone each chunk has one owner, and the other gateways load what they
+// need of it from there. The owner is the object's writer if that is in the zone,
+// so the zone reads a chunk from the source once at most. Ownership only saves
+// money and time: whatever goes wrong with it ends in a read of the source.
 package cache
 
 import (
@@ -24,6 +25,7 @@ import (
 
 	"virga/cache/internal/cachepb"
 	"virga/internal/fault"
+	"virga/internal/ids"
 	"virga/internal/peer"
 )
 
@@ -109,22 +111,30 @@ func (c *Cache) Reload(ctx context.Context, r Range) ([]byte, error) {
 	return c.read(ctx, r, afresh)
 }
 
-// Prefetch starts to load r, unless that would mean waiting for memory or
-// crowding a slow link.
-func (c *Cache) Prefetch(r Range) {
-	if r.check() != nil || r.Length == 0 {
-		return
-	}
-	for _, piece := range r.pieces() {
-		if e, _ := c.tryBegin(c.plan(piece, r, viaOwner), nil); e == nil {
+// Prefetch starts to load what is missing of r. It reports false if that would
+// mean waiting for memory or crowding a slow link.
+func (c *Cache) Prefetch(r Range) bool {
+	for _, p := range c.missing(r) {
+		if e, _ := c.tryBegin(p, nil); e == nil {
 			c.metrics.droppedPrefetches.Inc()
+			return false
+		}
+	}
+	return true
+}
+
+// Expect is Prefetch for a range that is about to be read in parts, and so waits
+// its turn. The reads report whatever goes wrong.
+func (c *Cache) Expect(ctx context.Context, r Range) {
+	for _, p := range c.missing(r) {
+		if e, _ := c.begin(ctx, p); e == nil {
 			return
 		}
 	}
 }
 
 // SetPeers gives the cluster addresses of the zone's live gateways, self included.
-func (c *Cache) SetPeers(self string, addresses []string) {
+func (c *Cache) SetPeers(self string, addresses map[ids.Lease]string) {
 	if c.network != nil {
 		c.zone.set(self, addresses)
 	}
@@ -138,10 +148,12 @@ func (c *Cache) read(ctx context.Context, r Range, via route) ([]byte, error) {
 	pieces := r.pieces()
 	entries := make([]*entry, len(pieces))
 	for i, piece := range pieces {
-		var err error
-		if entries[i], err = c.begin(ctx, c.plan(piece, r, via)); err != nil {
-			return nil, err
+		e, hit := c.begin(ctx, c.plan(piece, r, via))
+		if e == nil {
+			return nil, ctx.Err()
 		}
+		entries[i] = e
+		c.metrics.lookup(hit)
 	}
 	parts := make([][]byte, len(pieces))
 	for i, e := range entries {

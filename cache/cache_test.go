@@ -190,6 +190,24 @@ func TestPrefetchIsBoundedAndServesRangesWithin(t *testing.T) {
 	})
 }
 
+func TestPrefetchLoadsOnlyWhatIsMissing(t *testing.T) {
+	withCache(t, 32*mib, func(t *testing.T, c *Cache, b *bucket) {
+		block := func(from, to int64) Range {
+			return Range{Key: "a", Position: from * kib, Length: (to - from) * kib, Exact: true}
+		}
+		read(t, c, block(0, 2))
+		c.Prefetch(block(4, 5))
+		c.Expect(t.Context(), block(1, 9))
+		for i := range int64(9) {
+			read(t, c, block(i, i+1))
+		}
+		b.expect(t, 4, "two ranges and the gaps after them")
+		if loaded := testutil.ToFloat64(c.metrics.source.bytes); loaded != 9*kib {
+			t.Errorf("loaded %v bytes of 9 KiB", loaded)
+		}
+	})
+}
+
 func TestReloadReplacesDamagedBytes(t *testing.T) {
 	withCache(t, 64*mib, func(t *testing.T, c *Cache, b *bucket) {
 		damaged := slices.Clone(content("a", 0, 8*mib))
@@ -316,6 +334,8 @@ func useAtRandom(t *testing.T, c *Cache, random *rand.Rand) {
 	case 1:
 		c.Prefetch(r)
 	case 2:
+		c.Expect(t.Context(), r)
+	case 3:
 		if got, err := c.Reload(t.Context(), r); err != nil || !bytes.Equal(got, content(r.Key, r.Position, r.Length)) {
 			t.Errorf("reloading %+v: wrong bytes, or: %v", r, err)
 		}

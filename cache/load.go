@@ -9,75 +9,23 @@ import (
 	"virga/internal/fault"
 )
 
-const (
-	// minLoadBytes is the least that a load takes from its budget, which thus
-	// bounds their number as well.
-	minLoadBytes = 128 << 10
-	// loadTimeout ends a load that hangs. A load outlives its callers, or one
-	// slower than their patience would be started for ever and never finish.
-	loadTimeout = time.Minute
-)
+// loadTimeout ends a load that hangs. A load outlives its callers, or one
+// slower than their patience would be started for ever and never finish.
+const loadTimeout = time.Minute
 
 var errNotOwner = fault.Unavailable.New("this gateway takes another for the owner")
 
-// A route is where a read may get its bytes.
-type route uint8
-
-const (
-	viaOwner  route = iota // memory, then the owning gateway, then the source
-	viaSource              // memory, then the source
-	afresh                 // the source alone
-)
-
-// A plan says how to get one piece of a range.
-type plan struct {
-	piece span // what a miss loads
-	want  span // the part of it that is needed
-	share *share
-	via   route
-	from  Source
-	paced bool   // it comes over the link to the cache's own source
-	owner string // the gateway to ask first, if any
-	loads *budget.Pool
-}
-
-func (c *Cache) plan(piece span, r Range, via route) plan {
-	p := plan{piece: piece, want: piece.intersect(r.span()), share: &c.store.tail, via: via, from: r.From}
-	if p.from == nil {
-		p.from, p.paced = c.source, true
+// begin returns an entry that holds or will hold what p wants, or nil if ctx ends.
+// It waits only for the budget to start a load.
+func (c *Cache) begin(ctx context.Context, p plan) (e *entry, hit bool) {
+	if e, hit = c.tryBegin(p, nil); e != nil {
+		return e, hit
 	}
-	if r.Replay {
-		p.share = &c.store.replay
+	grant, err := p.loads.Acquire(ctx, p.loadBytes())
+	if err != nil {
+		return nil, false
 	}
-	if via == viaOwner && r.From == nil {
-		p.owner = c.zone.owner(piece)
-	}
-	p.loads = p.share.sourceLoads
-	if p.owner != "" {
-		p.loads = p.share.peerLoads
-	}
-	return p
-}
-
-func (p plan) loadBytes() int64 { return max(p.piece.length(), minLoadBytes) }
-
-// begin returns an entry that holds or will hold what p wants. It waits only
-// for the budget to start a load.
-func (c *Cache) begin(ctx context.Context, p plan) (*entry, error) {
-	e, hit := c.tryBegin(p, nil)
-	if e == nil {
-		grant, err := p.loads.Acquire(ctx, p.loadBytes())
-		if err != nil {
-			return nil, err
-		}
-		e, hit = c.tryBegin(p, grant)
-	}
-	if hit {
-		c.metrics.hits.Inc()
-	} else {
-		c.metrics.misses.Inc()
-	}
-	return e, nil
+	return c.tryBegin(p, grant)
 }
 
 // tryBegin finds an entry or starts a load, and takes over the grant. Given no
@@ -101,7 +49,7 @@ func (c *Cache) tryBegin(p plan, grant *budget.Grant) (e *entry, hit bool) {
 		return e, e.kept != nil
 	}
 	if grant == nil {
-		if p.paced && !c.pace.admits(p.piece.length()) {
+		if p.paced && !c.pace.admits(p.loaded().length()) {
 			return nil, false
 		}
 		var ok bool
@@ -109,11 +57,11 @@ func (c *Cache) tryBegin(p plan, grant *budget.Grant) (e *entry, hit bool) {
 			return nil, false
 		}
 	}
-	e = &entry{span: p.piece, share: p.share, fromPeer: p.owner != "", loaded: make(chan struct{})}
-	c.store.beginLoad(e, min(p.piece.length(), p.loads.Limit()))
+	e = &entry{span: p.loaded(), share: p.share, fromPeer: p.owner != "", loaded: make(chan struct{})}
+	c.store.beginLoad(e, min(p.loaded().length(), p.loads.Limit()))
 	ended := func() {}
 	if p.paced {
-		ended = c.pace.begin(p.piece.length())
+		ended = c.pace.begin(p.loaded().length())
 	}
 	c.loading.Go(func() {
 		defer grant.Release()
@@ -136,7 +84,7 @@ func (c *Cache) load(p plan) ([]byte, error) {
 	}
 	ctx, cancel := context.WithTimeout(c.open, loadTimeout)
 	defer cancel()
-	s := p.piece
+	s := p.loaded()
 	data, err := p.from.Get(ctx, s.key, s.start, s.length())
 	if err == nil && int64(len(data)) != s.length() {
 		err = fault.Damaged.Errorf("got %d bytes", len(data))

@@ -44,6 +44,14 @@ func newMetrics(r prometheus.Registerer, c *Cache) *metrics {
 	}
 }
 
+func (m *metrics) lookup(hit bool) {
+	if hit {
+		m.hits.Inc()
+	} else {
+		m.misses.Inc()
+	}
+}
+
 func (m loadMetrics) record(data []byte, err error) {
 	m.loads.Inc()
 	if err != nil {

@@ -19,7 +19,7 @@ const (
 	// ownerTimeout is how long an owner has, its own read of the source
 	// included, before the source is read without it.
 	ownerTimeout = 2 * time.Second
-	// partBytes keeps gRPC's copies small, since they are outside the budget.
+	// partBytes keeps gRPC's buffers small, since they are outside the budget.
 	partBytes = 128 << 10
 )
 
@@ -38,24 +38,19 @@ func (c *Cache) askOwner(p plan) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(c.open, ownerTimeout)
 	defer cancel()
 	stream, err := cachepb.NewCacheClient(c.network.Conn(p.owner)).Read(ctx, &cachepb.ReadRequest{
-		Key: p.piece.key, Position: p.piece.start, Length: p.piece.length(), Replay: p.share == &c.store.replay,
-	})
+		Key: p.want.key, ObjectSize: p.objectSize, Position: p.want.start, Length: p.want.length(), Replay: p.share == &c.store.replay,
+	}, grpc.CallContentSubtype(partCodec{}.Name()))
 	if err != nil {
 		return nil, err
 	}
-	data := make([]byte, 0, p.piece.length())
-	for {
-		part, err := stream.Recv()
-		switch {
-		case errors.Is(err, io.EOF) && len(data) == cap(data):
-			return data, nil
-		case err != nil:
-			return nil, fmt.Errorf("after %d of %d bytes: %w", len(data), cap(data), err)
-		case len(data)+len(part.Data) > cap(data):
-			return nil, fmt.Errorf("more than the %d bytes asked for", cap(data))
-		}
-		data = append(data, part.Data...)
+	whole := &cachepb.ReadResponse{Data: make([]byte, 0, p.want.length())}
+	for err == nil {
+		err = stream.RecvMsg(whole)
 	}
+	if !errors.Is(err, io.EOF) || len(whole.Data) < cap(whole.Data) {
+		return nil, fmt.Errorf("after %d of %d bytes: %w", len(whole.Data), cap(whole.Data), err)
+	}
+	return whole.Data, nil
 }
 
 // service answers the other gateways of the zone.
@@ -68,7 +63,7 @@ func (s service) Read(req *cachepb.ReadRequest, stream grpc.ServerStreamingServe
 	if req.Length > maxSharedBytes {
 		return status.Errorf(codes.Aborted, "%d bytes exceed the limit of %d", req.Length, maxSharedBytes)
 	}
-	r := Range{Key: req.Key, Position: req.Position, Length: req.Length, Exact: true, Replay: req.Replay}
+	r := Range{Key: req.Key, ObjectSize: req.ObjectSize, Position: req.Position, Length: req.Length, Exact: req.ObjectSize == 0, Replay: req.Replay}
 	data, err := s.cache.read(stream.Context(), r, viaSource)
 	switch {
 	case errors.Is(err, errClosed):

@@ -1,9 +1,12 @@
 package cache
 
-import "virga/internal/fault"
+import (
+	"virga/internal/fault"
+	"virga/internal/ids"
+)
 
-// chunkBytes is the size that an object's chunks come closest to.
-const chunkBytes = 4 << 20
+// ChunkBytes is the size that an object's chunks come closest to.
+const ChunkBytes = 4 << 20
 
 // Range names bytes of an object, and says how to read them.
 type Range struct {
@@ -12,6 +15,8 @@ type Range struct {
 	// Exact loads just this range, and needs no ObjectSize. Otherwise the chunks
 	// around it are loaded, for the readers of neighbouring ranges to share.
 	Exact bool
+	// Writer, if set, is the gateway that had the object in its cache first.
+	Writer ids.Lease
 	// Replay puts what is loaded in the replay share.
 	Replay bool
 	// From, if set, stands in for the cache's source. Its reads cost nothing, so
@@ -30,12 +35,12 @@ func (r Range) check() error {
 }
 
 // pieces returns what to load for r, in order. Chunks are equal parts of the
-// object, so one just over a multiple of chunkBytes costs no GET for a sliver.
+// object, so one just over a multiple of ChunkBytes costs no GET for a sliver.
 func (r Range) pieces() []span {
 	if r.Exact {
 		return []span{r.span()}
 	}
-	count := max(1, (r.ObjectSize+chunkBytes/2)/chunkBytes)
+	count := max(1, (r.ObjectSize+ChunkBytes/2)/ChunkBytes)
 	size := (r.ObjectSize + count - 1) / count
 	var chunks []span
 	for start := r.Position / size * size; start < r.Position+r.Length; start += size {

@@ -86,6 +86,24 @@ func (s *store) find(want span) (found *entry) {
 	return found
 }
 
+// gaps returns the parts of want that no entry holds, and touches the entries between them.
+func (s *store) gaps(want span, by *share) (gaps []span) {
+	for want.length() > 0 {
+		if e := s.find(span{want.key, want.start, want.start + 1}); e != nil {
+			s.touch(e, by)
+			want.start = e.end
+			continue
+		}
+		gap := want
+		s.index.AscendRange(&entry{span: span{key: want.key, start: want.start + 1}}, &entry{span: span{key: want.key, start: want.end}}, func(next *entry) bool {
+			gap.end = next.start
+			return false
+		})
+		gaps, want.start = append(gaps, gap), gap.end
+	}
+	return gaps
+}
+
 // touch records a use of e. Replay does not freshen the tail, or old segments
 // would outlast new ones there.
 func (s *store) touch(e *entry, by *share) {

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/cespare/xxhash/v2"
+
+	"virga/internal/ids"
 )
 
 const (
@@ -23,24 +25,28 @@ type zone struct {
 	mu      sync.Mutex
 	self    string
 	members []string
+	byLease map[ids.Lease]string
 	avoided map[string]time.Time // until when; members only
 }
 
-func (z *zone) set(self string, members []string) {
+func (z *zone) set(self string, byLease map[ids.Lease]string) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	z.self, z.members = self, slices.Clone(members)
-	maps.DeleteFunc(z.avoided, func(address string, _ time.Time) bool { return !slices.Contains(members, address) })
+	z.self, z.byLease, z.members = self, maps.Clone(byLease), slices.Collect(maps.Values(byLease))
+	maps.DeleteFunc(z.avoided, func(address string, _ time.Time) bool { return !slices.Contains(z.members, address) })
 }
 
 // owner returns the gateway to ask for piece, or "" for the source.
-func (z *zone) owner(piece span) string {
+func (z *zone) owner(piece span, writer ids.Lease) string {
 	z.mu.Lock()
 	defer z.mu.Unlock()
 	if len(z.members) == 0 || piece.length() > maxSharedBytes {
 		return ""
 	}
-	owner := rendezvous(piece, z.members)
+	owner, ok := z.byLease[writer]
+	if !ok {
+		owner = rendezvous(piece, z.members)
+	}
 	if owner == z.self || time.Now().Before(z.avoided[owner]) {
 		return ""
 	}
@@ -61,10 +67,11 @@ func (z *zone) avoid(address string) bool {
 
 // rendezvous picks the member that scores highest for piece, so a change of
 // members moves only the pieces of those that came or went. Gateways of
-// different releases must agree on the score.
+// different releases must agree on the score. Exact ranges that begin near each
+// other tend to overlap, and get the same owner.
 func rendezvous(piece span, members []string) (owner string) {
 	var best uint64
-	input := binary.BigEndian.AppendUint64(append(make([]byte, 0, 256), piece.key...), uint64(piece.start))
+	input := binary.BigEndian.AppendUint64(append(make([]byte, 0, 256), piece.key...), uint64(piece.start/ChunkBytes))
 	for _, member := range members {
 		if score := xxhash.Sum64(append(input, member...)); score >= best {
 			best, owner = score, member

@@ -15,10 +15,20 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	"google.golang.org/grpc/test/bufconn"
 
+	"virga/internal/ids"
 	"virga/internal/peer"
 )
 
 var addresses = []string{"a:1", "b:1", "c:1"}
+
+// leased numbers the gateways from 1.
+func leased(addresses ...string) map[ids.Lease]string {
+	leases := map[ids.Lease]string{}
+	for i, address := range addresses {
+		leases[ids.Lease(i+1)] = address
+	}
+	return leases
+}
 
 type gateway struct {
 	*Cache
@@ -43,7 +53,7 @@ func withZone(t *testing.T, size int64, test func(t *testing.T, a, b, c gateway)
 			b := new(bucket)
 			g := gateway{New(Options{Bytes: size, Source: b, Network: network}), b}
 			defer g.Close()
-			g.SetPeers(address, addresses)
+			g.SetPeers(address, leased(addresses...))
 			gateways = append(gateways, g)
 			listener := bufconn.Listen(256 * kib)
 			listeners[address] = listener
@@ -83,14 +93,33 @@ func TestZonePaysOneGetPerChunk(t *testing.T) {
 	})
 }
 
-func TestOwnerServesWhatItWrote(t *testing.T) {
-	withZone(t, 64*mib, func(t *testing.T, a, b, _ gateway) {
-		r := ownedBy("b:1", 1)[0]
-		b.Fill(r.Key, content(r.Key, 0, r.Length))
-		read(t, a.Cache, r)
-		a.bucket.expect(t, 0, "the reader")
-		b.bucket.expect(t, 0, "the writer")
+func TestWriterServesOnlyTheBytesAskedFor(t *testing.T) {
+	withZone(t, 64*mib, func(t *testing.T, a, b, c gateway) {
+		for i := range 10 {
+			r := Range{Key: fmt.Sprint(i), ObjectSize: mib, Position: 5000, Length: 1000, Writer: 2}
+			b.Fill(r.Key, content(r.Key, 0, r.ObjectSize))
+			read(t, a.Cache, r)
+		}
+		for _, g := range []gateway{a, b, c} {
+			g.bucket.expect(t, 0, "what a gateway of the zone has just written")
+		}
+		if loaded := testutil.ToFloat64(a.metrics.peer.bytes); loaded != 10*1000 {
+			t.Errorf("loaded %v bytes for ten reads of 1000", loaded)
+		}
 	})
+}
+
+func TestOwnerLoadsTheWholeChunkForAPartOfIt(t *testing.T) {
+	for name, writer := range map[string]ids.Lease{"has evicted it": 2, "is elsewhere": 9} {
+		withZone(t, 64*mib, func(t *testing.T, a, b, c gateway) {
+			for i := range int64(60) {
+				read(t, []gateway{a, b, c}[i%3].Cache, Range{Key: "x", ObjectSize: 7 * mib, Position: i * 100 * kib, Length: 100 * kib, Writer: writer})
+			}
+			if gets := a.bucket.gets.Load() + b.bucket.gets.Load() + c.bucket.gets.Load(); gets != 2 {
+				t.Errorf("%d GETs for two chunks whose writer %s", gets, name)
+			}
+		})
+	}
 }
 
 func TestFailedOwnerIsAvoidedForAWhile(t *testing.T) {
@@ -127,9 +156,9 @@ func TestMissingObjectIsNotTheOwnersFault(t *testing.T) {
 
 func TestOwnerNeverForwards(t *testing.T) {
 	withZone(t, 64*mib, func(t *testing.T, a, b, c gateway) {
-		a.SetPeers("a:1", []string{"b:1"})
-		b.SetPeers("b:1", []string{"a:1"})
-		c.SetPeers("c:1", []string{"a:1"})
+		a.SetPeers("a:1", leased("b:1"))
+		b.SetPeers("b:1", leased("a:1"))
+		c.SetPeers("c:1", leased("a:1"))
 		read(t, c.Cache, whole("x", 1000))
 		a.bucket.expect(t, 1, "the gateway that was asked")
 		b.bucket.expect(t, 0, "the one that it takes for the owner")
@@ -175,7 +204,7 @@ func TestRendezvousSpreadsEvenlyAndMovesLittle(t *testing.T) {
 	owned := map[string]int{}
 	reordered := []string{"d:1", "c:1", "a:1", "b:1"}
 	for i := range int64(4000) {
-		piece := span{key: fmt.Sprint(i / 2), start: i % 2 * chunkBytes}
+		piece := span{key: fmt.Sprint(i / 2), start: i % 2 * ChunkBytes}
 		before, after := rendezvous(piece, addresses), rendezvous(piece, reordered)
 		if after != before && slices.Contains(addresses, after) {
 			t.Fatalf("%v moved from %s to %s", piece, before, after)

@@ -45,8 +45,6 @@ type call struct {
 	// rightsUnknown is why that read failed. From then on the rights allow nothing.
 	rightsUnknown error
 
-	// replyBytes is roughly the size of a Fetch's reply.
-	replyBytes int
 	// replyGrant is the memory for a reply that may be far larger than its request.
 	replyGrant *budget.Grant
 }

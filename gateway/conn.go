@@ -49,6 +49,8 @@ type conn struct {
 	session *metadata.Session
 	stream  *objectlog.Stream
 
+	appetite objectlog.Appetite
+
 	// ctx ends when the connection is given up. reading ends before that, when no
 	// more requests will be read; requests that only wait are then answered.
 	ctx, reading      context.Context

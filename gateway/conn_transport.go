@@ -43,19 +43,22 @@ type transport struct {
 func (t *transport) Read(b []byte) (int, error) { return t.in.Read(b) }
 func (t *transport) RemoteAddr() net.Addr       { return t.client }
 
-func (t *transport) Write(b []byte) (written int, err error) {
+func (t *transport) Write(b []byte) (int, error) { return t.writeParts(net.Buffers{b}) }
+
+// writeParts makes one system call of many parts, and uses them up.
+func (t *transport) writeParts(parts net.Buffers) (written int, err error) {
 	g := t.gateway
 	for stalled := time.Duration(0); ; {
 		if err := t.SetWriteDeadline(time.Now().Add(writeCheck)); err != nil {
 			return written, err
 		}
-		n, err := t.Conn.Write(b[written:])
-		if written += n; !errors.Is(err, os.ErrDeadlineExceeded) {
+		n, err := parts.WriteTo(t.Conn)
+		if written += int(n); !errors.Is(err, os.ErrDeadlineExceeded) {
 			return written, err
 		}
 		if stalled += writeCheck; n > 0 {
 			stalled = 0
-		} else if stalled >= maxWriteStall || g.options.Replies.Waiting() > 0 || g.accepting.Err() != nil {
+		} else if stalled >= maxWriteStall || g.options.Replies.Waiting()+g.options.Replies.Reserve().Waiting() > 0 || g.accepting.Err() != nil {
 			g.options.Logger.Warn("closing a connection whose client does not read its replies", "client", t.client.String())
 			return written, err
 		}

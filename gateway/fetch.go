@@ -14,11 +14,7 @@ import (
 	"virga/objectlog"
 )
 
-const (
-	readCommitted = 1
-	// fetchRowBytes is more than a partition takes in a reply, beside its records.
-	fetchRowBytes = 64
-)
+const readCommitted = 1
 
 // fetcher is one Fetch on its way to a reply.
 type fetcher struct {
@@ -78,7 +74,6 @@ func (f *fetcher) route(i int, topicErr error) kmsg.FetchResponseTopic {
 	}
 	nearer := f.nearerReplicas(topic)
 	replies := make([]kmsg.FetchResponseTopicPartition, len(t.Partitions))
-	f.replyBytes += len(t.Topic) + (1+len(replies))*fetchRowBytes
 	for j := range t.Partitions {
 		asked, reply := &t.Partitions[j], &replies[j]
 		reply.Default()
@@ -148,7 +143,7 @@ func (f *fetcher) read() (throttleMillis int32) {
 	}
 	var got []objectlog.Got
 	got, f.replyGrant = f.conn.gateway.options.Log.Fetch(f.conn.ctx, objectlog.Fetch{
-		Wants: f.wants, MinBytes: int(f.request.MinBytes), MaxBytes: maxBytes, Until: until,
+		Wants: f.wants, MinBytes: int(f.request.MinBytes), MaxBytes: maxBytes, Until: until, Appetite: &f.conn.appetite,
 		Committed: f.request.IsolationLevel == readCommitted,
 	})
 	revoked, served := f.revoked(), 0
@@ -188,7 +183,6 @@ func (f *fetcher) answer(row fetchRow, got objectlog.Got) {
 	}
 	if got.Records != nil {
 		reply.RecordBatches = got.Records
-		f.replyBytes += len(got.Records)
 	}
 }
 

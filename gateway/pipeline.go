@@ -1,9 +1,12 @@
 package gateway
 
 import (
+	"bufio"
 	"context"
+	"net"
 	"sync"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/semaphore"
 
 	"virga/gateway/internal/wire"
@@ -15,6 +18,8 @@ const (
 	// time, and gain nothing from waiting in our memory.
 	maxPipelinedProduces = 4096
 	maxPipelinedOthers   = 16
+
+	tlsRecordBytes = 16 << 10
 )
 
 // pipeline is a connection's unanswered requests, in order. Unlike a channel it
@@ -81,9 +86,9 @@ func (c *conn) replyInOrder() {
 		response := call.run()
 		c.gateway.metrics.countErrors(call, response)
 		if response != nil && writable {
-			frame := wire.AppendResponse(make([]byte, 0, call.replyBytes), call.frame.CorrelationID, response)
+			frame := call.encode(response)
 			call.releaseRequest()
-			writable = c.write(frame) == nil
+			writable = c.write(frame...) == nil
 		}
 		if !writable {
 			c.stopReading()
@@ -96,8 +101,29 @@ func (c *conn) replyInOrder() {
 	}
 }
 
-func (c *conn) write(frame []byte) error {
-	c.traffic.Add(int64(len(frame)))
-	_, err := c.socket.Write(frame)
+func (c *call) encode(response kmsg.Response) net.Buffers {
+	if fetched, ok := response.(*kmsg.FetchResponse); ok {
+		return wire.FetchResponse(c.frame.CorrelationID, fetched)
+	}
+	return net.Buffers{wire.AppendResponse(nil, c.frame.CorrelationID, response)}
+}
+
+func (c *conn) write(frame ...[]byte) (err error) {
+	size := 0
+	for _, part := range frame {
+		size += len(part)
+	}
+	c.traffic.Add(int64(size))
+	switch {
+	case len(frame) == 1:
+		_, err = c.socket.Write(frame[0])
+	case c.socket == c.transport:
+		_, err = c.transport.writeParts(frame)
+	default:
+		// Or each small part would be a TLS record and a system call.
+		out := bufio.NewWriterSize(c.socket, min(size, tlsRecordBytes))
+		_, _ = (*net.Buffers)(&frame).WriteTo(out) // Flush repeats an error
+		err = out.Flush()
+	}
 	return err
 }

@@ -16,9 +16,6 @@ const (
 	readTimeout = 10 * time.Second
 	// One reply holds at most this part of the Replies budget, or else one batch.
 	repliesPerBudget = 16
-	// lookAhead is how many replies' worth of extents a replay looks up, to read
-	// the next ones ahead.
-	lookAhead = 3
 )
 
 // Want asks for one partition's records from an offset on.
@@ -40,6 +37,8 @@ type Fetch struct {
 	Committed bool
 	// Until ends the wait for MinBytes.
 	Until context.Context
+	// Appetite is that of the connection.
+	Appetite *Appetite
 }
 
 // Got answers a [Want].
@@ -54,8 +53,8 @@ type Got struct {
 }
 
 // Fetch returns an answer for each want, once there are enough bytes, or an
-// error for any of them, or the wait is over. The grant covers the records and
-// one copy of them; the caller releases it when they have been sent.
+// error for any of them, or the wait is over. The grant covers the records;
+// the caller releases it when they have been sent.
 func (l *Log) Fetch(ctx context.Context, f Fetch) ([]Got, *budget.Grant) {
 	f.MaxBytes = min(f.MaxBytes, l.maxReplyBytes())
 	f.MinBytes = min(f.MinBytes, f.MaxBytes)
@@ -73,7 +72,8 @@ func (l *Log) maxReplyBytes() int { return int(l.options.Replies.Limit() / repli
 // fetch reports stale if a segment was gone, unless this is the last try.
 func (l *Log) fetch(ctx context.Context, f Fetch, lastTry bool) (got []Got, grant *budget.Grant, stale bool) {
 	got = make([]Got, len(f.Wants))
-	places, err := l.await(ctx, f)
+	ahead := l.readAhead(f.Appetite)
+	places, err := l.await(ctx, f, ahead)
 	if err != nil {
 		for i := range got {
 			got[i].Err = err
@@ -87,21 +87,21 @@ func (l *Log) fetch(ctx context.Context, f Fetch, lastTry bool) (got []Got, gran
 	}
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	r := &reply{log: l, fetch: f, got: got, places: places, lastTry: lastTry}
+	r := &reply{log: l, fetch: f, got: got, places: places, ahead: ahead, lastTry: lastTry}
 	return got, r.fill(ctx), r.stale
 }
 
 // await locates the wants, again at each commit until the fetch can be answered.
-func (l *Log) await(ctx context.Context, f Fetch) ([]metadata.Place, error) {
+func (l *Log) await(ctx context.Context, f Fetch, ahead int) ([]metadata.Place, error) {
 	cursors, partitions := make([]*metapb.Cursor, len(f.Wants)), make([]ids.Partition, len(f.Wants))
 	for i, w := range f.Wants {
-		cursors[i] = &metapb.Cursor{Id: metapb.NewPartitionID(w.Partition), Offset: int64(w.Offset), Bytes: lookAhead * int64(w.MaxBytes), Committed: f.Committed}
+		cursors[i] = &metapb.Cursor{Id: metapb.NewPartitionID(w.Partition), Offset: int64(w.Offset), Bytes: int64(w.MaxBytes) + int64(ahead), Committed: f.Committed}
 		partitions[i] = w.Partition
 	}
 	var watch *metadata.Watch
 	for {
 		lookup, cancel := context.WithTimeout(ctx, readTimeout)
-		places, err := l.options.Metadata.Follow(lookup, cursors, lookAhead*int64(l.maxReplyBytes()))
+		places, err := l.options.Metadata.Follow(lookup, cursors, int64(2*l.maxReplyBytes()+ahead))
 		cancel()
 		if err != nil || f.Until.Err() != nil || enough(f, places) {
 			return places, err

@@ -56,6 +56,8 @@ type Log struct {
 	flushing  atomic.Bool
 	throttled atomic.Bool
 	running   sync.WaitGroup
+	// replays is the appetite of all connections together.
+	replays Appetite
 	// These keep clients that retry from flooding the log.
 	damageLog, voidLog rate.Sometimes
 

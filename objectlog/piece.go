@@ -31,10 +31,14 @@ type piece struct {
 
 func (l *Log) place(p piece) cache.Range {
 	id, block := metapb.SegmentID(p.extent.GetSegment()), p.span.GetBlock()
-	return cache.Range{
+	r := cache.Range{
 		Key: id.Key(), ObjectSize: p.extent.GetSegmentBytes(), From: l.options.Storage.Source(id, p.extent.GetPlaces()),
 		Position: block.GetPosition(), Length: int64(block.GetLength()), Exact: p.extent.GetMerged(), Replay: p.replay,
 	}
+	if !p.extent.GetMerged() {
+		r.Writer = id.Lease
+	}
+	return r
 }
 
 // gap stands in for records that are lost: batches with their offsets and no

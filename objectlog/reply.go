@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"virga/cache"
 	"virga/internal/budget"
 	"virga/internal/metapb"
 	"virga/metadata"
@@ -14,10 +15,12 @@ import (
 
 // reply gathers the records of one fetch.
 type reply struct {
-	log     *Log
-	fetch   Fetch
-	got     []Got
-	places  []metadata.Place
+	log    *Log
+	fetch  Fetch
+	got    []Got
+	places []metadata.Place
+	// ahead is how many bytes to load for the next fetches.
+	ahead   int
 	lastTry bool
 	// stale is set if a partition should be looked up again.
 	stale bool
@@ -27,9 +30,17 @@ type reply struct {
 type step struct {
 	piece
 	want int
-	tail bool
-	// rank is a fresh segment's age. It never falls from one step of a want to the next.
-	rank uint64
+	rank rank
+}
+
+// rank orders blocks as they were written. It never falls from one step of a want to the next.
+type rank struct {
+	index    uint64
+	position int64
+}
+
+func (a rank) compare(b rank) int {
+	return cmp.Or(cmp.Compare(a.index, b.index), cmp.Compare(a.position, b.position))
 }
 
 // fill reads as much as the fetch's limits allow.
@@ -38,33 +49,68 @@ func (r *reply) fill(ctx context.Context) *budget.Grant {
 	if len(steps) == 0 {
 		return nil
 	}
-	steps, ahead, expected, total := r.choose(steps)
-	grant, err := r.log.options.Replies.Acquire(ctx, 2*int64(total))
+	steps, rest, expected, total := r.choose(steps)
+	replay := slices.ContainsFunc(steps, func(s step) bool { return s.replay })
+	grant, err := r.log.holdReply(ctx, int64(total), replay)
 	if err != nil {
 		return nil // an empty reply: the consumer asks again
 	}
-	for _, s := range slices.Concat(steps[1:], ahead) {
-		if s.extent.GetMarker() == nil {
-			r.log.options.Cache.Prefetch(r.log.place(s.piece))
-		}
+	served := r.copy(ctx, steps, expected, r.newLoader(steps, rest))
+	r.log.metrics.readBytes.Add(float64(served))
+	if replay {
+		r.fetch.Appetite.add(served)
+		r.log.replays.add(served)
 	}
-	r.copy(ctx, steps, expected)
 	return grant
 }
 
-// choose splits a plan into the steps that this reply may need and those to read
-// ahead. It also bounds the reply's size, for each want and in all. Only reading
-// a piece shows where its batches end, so it errs towards too many.
-func (r *reply) choose(plan []step) (steps, ahead []step, sizes []int, total int) {
-	sizes = make([]int, len(r.got))
+// holdReply waits for memory. Replays hold theirs while they wait for the bucket,
+// so a reader of the tail does not queue behind them.
+func (l *Log) holdReply(ctx context.Context, n int64, replay bool) (*budget.Grant, error) {
+	pool := l.options.Replies
+	if replay {
+		return pool.Acquire(ctx, n)
+	}
+	if grant, ok := pool.TryAcquire(n); ok {
+		return grant, nil
+	}
+	return pool.Reserve().Acquire(ctx, n)
+}
+
+// newLoader is for the steps, and for those of the rest that the next replies will take.
+func (r *reply) newLoader(steps, rest []step) *loader {
+	var later []step
+	for replies, bytes := 0, 0; replies < maxRepliesAhead && bytes < r.ahead && len(rest) > 0; replies++ {
+		next, left, _, n := r.choose(rest)
+		later, rest, bytes = append(later, next...), left, bytes+n
+	}
+	later = append(later, rest...)
+	wanted := len(steps) + within(later, r.ahead)
+	// The last stretch goes on to its natural end, or each fetch would load a sliver.
+	all := stretches(slices.Concat(steps, later[:within(later, r.ahead+cache.ChunkBytes)]))
+	all = slices.DeleteFunc(all, func(s stretch) bool { return s.step >= wanted })
+	return &loader{log: r.log, queue: all, room: int64(2*r.log.maxReplyBytes() + r.ahead)}
+}
+
+// within returns how many of the steps begin within so many bytes.
+func within(steps []step, bytes int) (n int) {
+	for ; n < len(steps) && bytes > 0; n++ {
+		bytes -= int(steps[n].span.GetBytes())
+	}
+	return n
+}
+
+// choose splits a plan into the steps that this reply may need and the rest. It
+// also bounds the reply's size, for each want and in all. Only reading a piece
+// shows where its batches end, so it errs towards too many.
+func (r *reply) choose(plan []step) (steps, rest []step, sizes []int, total int) {
+	sizes, rest = make([]int, len(r.got)), plan[:0]
 	// sure leaves out a piece in which the offset stands, perhaps at its very end.
-	sure, sureTotal, aheadBytes := make([]int, len(r.got)), 0, 0
+	sure, sureTotal := make([]int, len(r.got)), 0
 	for i, s := range plan {
 		w, n := r.fetch.Wants[s.want], int(s.span.GetBytes())
 		if i > 0 && (sure[s.want] >= w.MaxBytes || sureTotal >= r.fetch.MaxBytes || total >= 2*r.log.maxReplyBytes()) {
-			if aheadBytes += n; !s.tail && aheadBytes <= (lookAhead-1)*r.log.maxReplyBytes() {
-				ahead = append(ahead, s)
-			}
+			rest = append(rest, s)
 			continue
 		}
 		steps = append(steps, s)
@@ -77,14 +123,14 @@ func (r *reply) choose(plan []step) (steps, ahead []step, sizes []int, total int
 		}
 		sizes[s.want], total = sizes[s.want]+n, total+n
 	}
-	return steps, ahead, sizes, total
+	return steps, rest, sizes, total
 }
 
 // plan lists the pieces that the wants could use, in the order to read them.
 //
 // That is the request's order, as in Kafka, while they all fit in one reply. A
-// replay of many partitions instead takes the oldest segments first, so that it
-// is done with each while that is in the cache.
+// replay of many partitions instead takes blocks as they were written, so that
+// neighbours load together and it is done with each while that is in the cache.
 func (r *reply) plan() (steps []step) {
 	total := 0
 	for i, place := range r.places {
@@ -92,36 +138,39 @@ func (r *reply) plan() (steps []step) {
 			continue
 		}
 		known, end := r.fetch.limits(place)
-		replay, rank := known < end, uint64(0)
-		for _, e := range place.GetExtents() {
-			if !place.Tail && !e.GetMerged() {
-				rank = max(rank, e.GetIndex())
-			}
-			for base, span := range e.SpansFrom(r.fetch.Wants[i].Offset) {
-				if max(base, r.fetch.Wants[i].Offset) >= known {
+		s := step{piece: piece{replay: known < end}, want: i}
+		for _, s.extent = range place.GetExtents() {
+			for s.base, s.span = range s.extent.SpansFrom(r.fetch.Wants[i].Offset) {
+				if max(s.base, r.fetch.Wants[i].Offset) >= known {
 					break
 				}
-				steps = append(steps, step{piece: piece{extent: e, span: span, base: base, replay: replay}, want: i, tail: place.Tail, rank: rank})
-				total += int(span.GetBytes())
+				// Partitions that are read at their end come before those far behind.
+				if at := (rank{s.extent.GetIndex(), s.position()}); (!place.Tail || s.extent.GetMerged()) && at.compare(s.rank) > 0 {
+					s.rank = at
+				}
+				steps, total = append(steps, s), total+int(s.span.GetBytes())
 			}
 		}
 	}
 	if total > r.log.maxReplyBytes() {
+		for i := range steps {
+			steps[i].replay = true
+		}
 		// The first step stays first: clients rotate their wants to be fair.
-		slices.SortStableFunc(steps[1:], func(a, b step) int { return cmp.Compare(a.rank, b.rank) })
+		slices.SortStableFunc(steps[1:], func(a, b step) int { return a.rank.compare(b.rank) })
 	}
 	return steps
 }
 
 // copy takes each batch out of the cache at once. Holding on to them until all
 // were chosen would keep evicted chunks alive.
-func (r *reply) copy(ctx context.Context, steps []step, expected []int) {
-	closed, total := make([]bool, len(r.got)), 0
+func (r *reply) copy(ctx context.Context, steps []step, expected []int, loads *loader) (total int) {
+	closed := make([]bool, len(r.got))
 	aborts := make([]abortList, len(r.got))
 	for i, place := range r.places {
 		aborts[i] = newAbortList(place.GetAborts())
 	}
-	for _, s := range steps {
+	for at, s := range steps {
 		if total > 0 && r.fetch.MaxBytes-total < batch.HeaderBytes {
 			break
 		}
@@ -129,6 +178,7 @@ func (r *reply) copy(ctx context.Context, steps []step, expected []int) {
 		if closed[i] {
 			continue
 		}
+		loads.reach(ctx, at)
 		known, _ := r.fetch.limits(r.places[i])
 		var past bool
 		err := r.log.eachBatch(ctx, s.piece, w.Offset, func(b storedBatch) bool {
@@ -155,7 +205,7 @@ func (r *reply) copy(ctx context.Context, steps []step, expected []int) {
 			}
 		}
 	}
-	r.log.metrics.readBytes.Add(float64(total))
+	return total
 }
 
 func (r *reply) failure(s step, err error) error {

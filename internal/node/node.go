@@ -198,10 +198,10 @@ func (n *Node) shareCache() {
 	for {
 		changed := n.client.CatalogChanged()
 		if catalog, err := n.client.CachedCatalog(n.ctx, metadata.Selection{}); err == nil {
-			var zone []string
+			zone := map[ids.Lease]string{}
 			for _, lease := range catalog.GetLeases() {
-				if g := lease.GetGateway(); g.GetZone() == n.config.Zone && !lease.GetDraining() && !slices.Contains(zone, g.GetAddress()) {
-					zone = append(zone, g.GetAddress())
+				if g := lease.GetGateway(); g.GetZone() == n.config.Zone && !lease.GetDraining() {
+					zone[ids.Lease(lease.GetId())] = g.GetAddress()
 				}
 			}
 			n.cache.SetPeers(n.network.Address(), zone)

@@ -44,7 +44,7 @@ func (s *store) read(ctx context.Context, e *metapb.Extent, position, length int
 	case places != nil:
 		data, err = s.disks.Read(call, id, places, position, length)
 	case shared && !e.GetMerged():
-		data, err = s.cache.Read(call, cache.Range{Key: id.Key(), ObjectSize: e.GetSegmentBytes(), Position: position, Length: length, Replay: true})
+		data, err = s.cache.Read(call, cache.Range{Key: id.Key(), ObjectSize: e.GetSegmentBytes(), Position: position, Length: length, Writer: id.Lease, Replay: true})
 		data = bytes.Clone(data) // or it would keep its whole chunk alive
 	default:
 		data, err = s.bucket.Get(call, id.Key(), position, length)

@@ -22,11 +22,13 @@ const (
 )
 
 type ReadRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Key           string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
-	Position      int64                  `protobuf:"varint,2,opt,name=position,proto3" json:"position,omitempty"`
-	Length        int64                  `protobuf:"varint,3,opt,name=length,proto3" json:"length,omitempty"`
-	Replay        bool                   `protobuf:"varint,4,opt,name=replay,proto3" json:"replay,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Key      string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Position int64                  `protobuf:"varint,2,opt,name=position,proto3" json:"position,omitempty"`
+	Length   int64                  `protobuf:"varint,3,opt,name=length,proto3" json:"length,omitempty"`
+	Replay   bool                   `protobuf:"varint,4,opt,name=replay,proto3" json:"replay,omitempty"`
+	// If set, a miss loads the range's whole chunk, for the rest of the zone.
+	ObjectSize    int64 `protobuf:"varint,5,opt,name=object_size,json=objectSize,proto3" json:"object_size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -89,6 +91,13 @@ func (x *ReadRequest) GetReplay() bool {
 	return false
 }
 
+func (x *ReadRequest) GetObjectSize() int64 {
+	if x != nil {
+		return x.ObjectSize
+	}
+	return 0
+}
+
 // ReadResponse is the next part of the range.
 type ReadResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -138,12 +147,14 @@ var File_cache_internal_cachepb_cache_proto protoreflect.FileDescriptor
 
 const file_cache_internal_cachepb_cache_proto_rawDesc = "" +
 	"\n" +
-	"\"cache/internal/cachepb/cache.proto\x12\vvirga.cache\"k\n" +
+	"\"cache/internal/cachepb/cache.proto\x12\vvirga.cache\"\x8c\x01\n" +
 	"\vReadRequest\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x1a\n" +
 	"\bposition\x18\x02 \x01(\x03R\bposition\x12\x16\n" +
 	"\x06length\x18\x03 \x01(\x03R\x06length\x12\x16\n" +
-	"\x06replay\x18\x04 \x01(\bR\x06replay\"\"\n" +
+	"\x06replay\x18\x04 \x01(\bR\x06replay\x12\x1f\n" +
+	"\vobject_size\x18\x05 \x01(\x03R\n" +
+	"objectSize\"\"\n" +
 	"\fReadResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data2F\n" +
 	"\x05Cache\x12=\n" +

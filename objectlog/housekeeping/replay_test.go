@@ -1,0 +1,131 @@
+package housekeeping_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/internal/batchtest"
+	"virga/internal/bucket"
+	"virga/internal/bucket/buckettest"
+	"virga/internal/node"
+	"virga/internal/node/nodetest"
+)
+
+const getTime = 30 * time.Millisecond
+
+// cold restarts the node with an empty cache, and a bucket whose GETs take getTime.
+func (r *rig) cold(m meter) {
+	r.Restart()
+	r.inject(func(c buckettest.Call) buckettest.Fault {
+		if c.Verb == bucket.VerbGet {
+			return buckettest.Fault{Delay: getTime}
+		}
+		return buckettest.Fault{}
+	})
+	m.read.Store(0)
+	m.gets.Store(0)
+}
+
+// replay reads a topic's partitions to their ends on one connection, with Java's
+// limits. It names them in a new order each time.
+func (r *rig) replay(topic string, partitions int32) (bytes int64) {
+	r.Helper()
+	c, next := r.Dial(), make([]int64, partitions)
+	defer c.Close()
+	for behind := true; behind; {
+		request := nodetest.FetchRequest(topic, 0)
+		request.MaxBytes, request.MinBytes, behind = 50<<20, 0, false
+		for _, i := range r.random.Perm(len(next)) {
+			want := kmsg.NewFetchRequestTopicPartition()
+			want.Partition, want.FetchOffset, want.PartitionMaxBytes = int32(i), next[i], 1<<20
+			request.Topics[0].Partitions = append(request.Topics[0].Partitions, want)
+		}
+		for _, got := range nodetest.Do[*kmsg.FetchResponse](c, request).Topics[0].Partitions {
+			r.ok(got.ErrorCode)
+			batches, err := batchtest.Decode(got.RecordBatches)
+			if err != nil {
+				r.Fatal(err)
+			}
+			for _, b := range batches {
+				if int64(b.Records[0].Offset) != next[got.Partition] {
+					r.Fatalf("partition %d went from %d to %d", got.Partition, next[got.Partition], b.Records[0].Offset)
+				}
+				next[got.Partition] = int64(b.LastOffset) + 1
+			}
+			bytes, behind = bytes+int64(len(got.RecordBatches)), behind || next[got.Partition] < got.HighWatermark
+		}
+	}
+	return bytes
+}
+
+// fill makes a topic, and writes so many batches to each partition.
+func (r *rig) fill(topic string, partitions int32, size, times int) {
+	r.create(topic, partitions)
+	for range times {
+		batches, b := map[at]batchtest.Batch{}, r.noise(size)
+		for i := range partitions {
+			batches[at{topic, i}] = b
+		}
+		r.produce(batches)
+	}
+}
+
+func TestReplayOfManyPartitionsLoadsNeighboursTogether(t *testing.T) {
+	m := newMeter()
+	alone(t, func(r *rig) {
+		r.fill("t", 128, 32<<10, 10)
+		time.Sleep(merged)
+		r.cold(m)
+		bytes := r.replay("t", 128)
+		perGiB, ratio := float64(m.gets.Load())/float64(bytes)*(1<<30), float64(m.read.Load())/float64(bytes)
+		if r.Logf("%.0f GETs per GiB, for %.3f times the bytes", perGiB, ratio); perGiB > 400 || ratio > 1.2 {
+			r.Error("want at most 400, and 1.2")
+		}
+	}, m.attach, func(c *node.Config) { c.Memory = 1 << 30 })
+}
+
+func TestReadAheadFollowsTheConsumer(t *testing.T) {
+	m := newMeter()
+	alone(t, func(r *rig) {
+		r.fill("t", 1, 500<<10, 80)
+		time.Sleep(merged)
+		r.cold(m)
+		r.fetch(at{"t", 0}, 0, 0)
+		if time.Sleep(time.Second); m.gets.Load() != 1 {
+			r.Errorf("a peek made %d GETs", m.gets.Load())
+		}
+		r.cold(m)
+		start := time.Now()
+		bytes := r.replay("t", 1)
+		if waits := int64(time.Since(start) / getTime); waits > m.gets.Load()/2 || m.read.Load() > bytes+bytes/100 {
+			r.Errorf("a replay of %d bytes loaded %d, and waited for %d of its %d GETs", bytes, m.read.Load(), waits, m.gets.Load())
+		}
+	}, m.attach, func(c *node.Config) { c.Memory = 1 << 30 })
+}
+
+func TestTailIsServedWhileReplaysWaitForTheBucket(t *testing.T) {
+	alone(t, func(r *rig) {
+		r.fill("old", 1, 200<<10, 10)
+		r.create("new", 1)
+		time.Sleep(merged)
+		r.Restart()
+		r.inject(func(c buckettest.Call) buckettest.Fault { return buckettest.Fault{Hang: c.Verb == bucket.VerbGet} })
+		for range 40 {
+			c := r.Dial()
+			defer c.Close()
+			c.Send(nodetest.FetchRequest("old", 0, 0))
+		}
+		r.write(at{"new", 0}, "k=v")
+		time.Sleep(getTime)
+		if used, limit := r.Metric("virga_memory_used_bytes", "pool=replies"), r.Metric("virga_memory_limit_bytes", "pool=replies"); used < 0.8*limit {
+			r.Fatalf("the replays hold only %v of %v bytes", used, limit)
+		}
+		start := time.Now()
+		if r.expect(at{"new", 0}, "0:k=v"); time.Since(start) > 0 {
+			r.Errorf("the tail waited %v", time.Since(start))
+		}
+		r.inject(nil)
+	}, littleMemory)
+}
