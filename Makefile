@@ -29,14 +29,14 @@ build:
 dist: VERSION ?= $(shell git describe --tags --always --dirty)
 dist: PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 dist: DIST ?= dist
-dist: DIST_BUILD ?= CGO_ENABLED=0 go build -trimpath
 dist:
 	$(if $(VERSION),,$(error there is no version to stamp: run make dist VERSION=v1.2.3))
 	set -e; stage=$$(mktemp -d); trap 'rm -rf "$$stage"' EXIT; \
 	for platform in $(PLATFORMS); do \
 		os=$${platform%/*}; arch=$${platform#*/}; name=virga-$(VERSION)-$$os-$$arch; \
 		mkdir "$$stage/$$name"; \
-		GOOS=$$os GOARCH=$$arch $(DIST_BUILD) -ldflags '-s -w -X virga/internal/version.stamp=$(VERSION)' -o "$$stage/$$name/virga" ./cmd/virga; \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -trimpath \
+			-ldflags '-s -w -X virga/internal/version.stamp=$(VERSION)' -o "$$stage/$$name/virga" ./cmd/virga; \
 		cp -R README.md docs deploy "$$stage/$$name"; \
 		tar -C "$$stage" -czf "$$stage/$$name.tar.gz" "$$name"; \
 	done; \
