@@ -1,4 +1,5 @@
-# Where the records go, as s3://NAME?region=REGION, gs://NAME or azblob://NAME. Required.
+# Where the records go, as s3://NAME?region=REGION, gs://NAME or
+# azblob://CONTAINER?storage_account=ACCOUNT. Required.
 bucket: ""
 
 image:
@@ -7,12 +8,16 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# Cluster properties, such as num.partitions: 12.
+# Cluster properties, such as num.partitions: 12, or --set 'properties.num\.partitions=12'.
 properties: {}
 
 # A Secret whose keys become variables of every node, such as AWS_ACCESS_KEY_ID.
 # Workload identity needs none.
 envSecret: ""
+
+# A Secret whose keys become files in /etc/virga-files on every node, for variables
+# that name a file, such as GOOGLE_APPLICATION_CREDENTIALS and AWS_CA_BUNDLE.
+filesSecret: ""
 
 # A Secret with the key "secret", from which nodes derive mutual TLS. By default
 # the chart makes one and keeps it. Name your own where the chart is rendered
@@ -38,6 +43,8 @@ tls:
   secret: ""
   # A Secret with ca.crt. Every client must then show a certificate of that authority.
   clientCASecret: ""
+  # Give the gateways' HTTP port, with the console and /metrics, the same TLS.
+  http: false
 
 auth:
   mode: none # sasl or mtls also turn on ACLs, and need a superuser
@@ -49,10 +56,13 @@ auth:
   oidc:
     issuer: ""
     audience: ""
+    userClaim: "" # default: sub
+    # A Secret with ca.crt, if the issuer's certificate is of a private authority.
+    caSecret: ""
 
 gateway:
   extraArgs: [] # more flags of virga serve, such as --flush-interval=100ms
-  memory: 2Gi # Virga's budget; keep the limit at least a quarter above it
+  memory: 2Gi # Virga's budget; the limit must be at least a quarter above it
   resources:
     requests: {cpu: "1", memory: 3Gi}
     limits: {memory: 3Gi}
@@ -71,11 +81,15 @@ gateway:
 # These nodes hold the metadata, and the disks of local and tiered topics.
 metadata:
   replicas: 3 # 3 or 5
+  # Leave a pod pending rather than use fewer than three zones. Set it before the
+  # first install: a volume keeps its pod in the zone where it was made.
+  requireZones: false
   extraArgs: [] # such as --restore
   memory: 1Gi
   resources:
     requests: {cpu: "1", memory: 2Gi}
     limits: {memory: 2Gi}
+  # Kubernetes refuses a change to these once the chart is installed.
   disk:
     size: 50Gi
     storageClass: ""

@@ -10,15 +10,14 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
-	"time"
 
+	"virga/internal/certs"
 	"virga/test/internal/rig"
 )
 
@@ -77,42 +76,51 @@ func (s *apiServer) helm(args ...string) *exec.Cmd {
 	return cmd
 }
 
-func (s *apiServer) get(path string) ([]byte, error) {
-	certificate, err := os.ReadFile(filepath.Join(s.dir, "apiserver.crt"))
+func (s *apiServer) get(path string) ([]byte, error) { return s.call(http.MethodGet, path, "") }
+
+func (s *apiServer) call(method, path, body string) ([]byte, error) {
+	trust, err := certs.Pool(filepath.Join(s.dir, "apiserver.crt"))
 	if err != nil {
 		return nil, err
 	}
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(certificate)
-	client := http.Client{
-		Timeout:   time.Minute,
-		Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true},
-	}
-	request, err := http.NewRequestWithContext(s.t.Context(), http.MethodGet, s.url+path, nil)
+	return call(s.t, &tls.Config{RootCAs: trust}, method, s.url+path, token, body)
+}
+
+// admit fails the test unless a namespace under the strictest Pod Security Standard
+// takes a pod of the workload. A template is checked less than its pods are.
+func (s *apiServer) admit(name string) {
+	s.t.Helper()
+	_, err := s.call(http.MethodPut, "/api/v1/namespaces/default", `{"metadata": {"name": "default", "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}`)
 	if err != nil {
-		return nil, err
+		s.t.Fatal(err)
 	}
-	request.Header.Set("Authorization", "Bearer "+token)
-	response, err := client.Do(request)
-	if err != nil {
-		return nil, err
+	w := fetch[struct {
+		Spec struct {
+			Template             struct{ Spec map[string]json.RawMessage }
+			VolumeClaimTemplates []struct{ Metadata struct{ Name string } }
+		}
+	}](s, "apis/apps/v1", name).Spec
+	var volumes []json.RawMessage
+	if own, ok := w.Template.Spec["volumes"]; ok {
+		decode(s.t, own, &volumes)
 	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("%s: %s", path, response.Status)
+	for _, claim := range w.VolumeClaimTemplates {
+		volumes = append(volumes, fmt.Appendf(nil, `{"name": %q, "persistentVolumeClaim": {"claimName": "any"}}`, claim.Metadata.Name))
 	}
-	return io.ReadAll(response.Body)
+	w.Template.Spec["volumes"] = encode(s.t, volumes)
+	pod := fmt.Sprintf(`{"metadata": {"name": "pod"}, "spec": %s}`, encode(s.t, w.Template.Spec))
+	if _, err := s.call(http.MethodPost, "/api/v1/namespaces/default/pods?dryRun=All", pod); err != nil {
+		s.t.Errorf("a pod of %s: %v", name, err)
+	}
 }
 
 // fetch reads one object of the default namespace, such as ("apis/apps/v1", "deployments/x").
 func fetch[T any](s *apiServer, group, name string) (object T) {
 	s.t.Helper()
 	body, err := s.get("/" + group + "/namespaces/default/" + name)
-	if err == nil {
-		err = json.Unmarshal(body, &object)
-	}
 	if err != nil {
 		s.t.Fatal(err)
 	}
+	decode(s.t, body, &object)
 	return object
 }

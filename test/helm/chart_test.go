@@ -3,11 +3,20 @@
 package helm
 
 import (
+	"cmp"
+	"crypto/tls"
+	"fmt"
+	"net/http"
+	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/go-jose/go-jose/v4/jwt"
+
 	"virga/internal/certs/certtest"
+	"virga/internal/oidctest"
 	"virga/test/internal/rig"
 )
 
@@ -26,93 +35,168 @@ type autoscaler struct {
 	}
 }
 
+// release is the chart, installed as "virga", with one gateway running.
+type release struct {
+	*kubelet
+	chart, bucket string
+	gateway       pod
+}
+
 func TestChart(t *testing.T) {
-	server := startAPIServer(t)
+	server, authority := startAPIServer(t), certtest.NewAuthority(t)
 	chart := filepath.Join(rig.Root(t), "deploy", "helm")
 	rig.Run(t, server.helm("lint", "--strict", chart, "--set", "bucket=s3://records"))
-	for value, named := range map[string]string{
-		"bucket=":                     "bucket",
-		"metadata.replicas=2":         "replicas",
-		"gateway.replica=3":           "replica",
-		"auth.mode=sasl":              "auth.superuserSecret",
-		"auth.mode=mtls":              "tls.clientCASecret",
-		"auth.superuserSecret=admins": "auth.mode",
-		"auth.superuserNames={admin}": "auth.mode",
-		"tls.clientCASecret=ca":       "tls.secret",
-		"auth.mode=sasl,auth.superuserNames={admin},auth.oidc.audience=kafka": "auth.oidc.issuer",
-	} {
-		if out, err := rig.Try(server.helm("template", chart, "--set", "bucket=s3://b,"+value)); err == nil || !strings.Contains(out+err.Error(), named) {
-			t.Errorf("--set %s gave %v, want an error that names %s", value, err, named)
-		}
-	}
+	checkMistakes(t, server, chart)
+	checkCloudExamples(t, server, chart)
 
+	clusterSecret := func() string { return string(fetch[secret](server, "api/v1", "secrets/virga-cluster").Data["secret"]) }
 	rig.Run(t, server.helm("install", "virga", chart, "--set", "bucket=s3://records"))
-	first := string(fetch[secret](server, "api/v1", "secrets/virga-cluster").Data["secret"])
-	bucket := rig.StartMinIO(t).BucketURL("records")
-	upgrade := func(values string) {
-		rig.Run(t, server.helm("upgrade", "virga", chart, "--set-literal", "bucket="+bucket, "--set-json", `properties={"log.retention.ms": 864000000}`, "--set", values))
+	first := clusterSecret()
+	r := &release{
+		kubelet: &kubelet{t: t, server: server, trust: authority.Trust(), service: rig.FreeAddr(t)},
+		chart:   chart, bucket: rig.StartMinIO(t).BucketURL("records"),
 	}
-	upgrade("gateway.autoscaling.bufferPressurePercent=50,gateway.extraArgs={--flush-interval=50ms}")
-	kept := string(fetch[secret](server, "api/v1", "secrets/virga-cluster").Data["secret"])
-	if len(first) < 32 || kept != first {
-		t.Fatalf("the cluster secret was %q, and is %q after an upgrade", first, kept)
+	r.checkPlain()
+	r.checkLogins(authority)
+	r.checkCertificates(authority)
+
+	rig.Run(t, server.helm("uninstall", "virga"))
+	rig.Run(t, server.helm("install", "virga", chart, "--set", "bucket=s3://records"))
+	if kept := clusterSecret(); len(first) < 32 || kept != first {
+		t.Errorf("the cluster secret was %q, and is %q after upgrades and a second install", first, kept)
 	}
-	scaler := fetch[autoscaler](server, "apis/autoscaling/v2", "horizontalpodautoscalers/virga-gateway").Spec
+}
+
+func (r *release) upgrade(values string) {
+	rig.Run(r.t, r.server.helm("upgrade", "virga", r.chart, "--set-literal", "bucket="+r.bucket,
+		"--set-json", `properties={"log.retention.ms": 864000000}`, "--set", values))
+	r.server.admit("deployments/virga-gateway")
+	r.server.admit("statefulsets/virga-metadata")
+}
+
+func (r *release) workload(name string) workload {
+	return fetch[workload](r.server, "apis/apps/v1", name)
+}
+
+// replaceGateway upgrades the release, and runs a gateway of its new template.
+func (r *release) replaceGateway(values string) {
+	r.gateway.Stop()
+	r.upgrade(values)
+	r.gateway = r.startGatewayPod(r.workload("deployments/virga-gateway"))
+}
+
+func (r *release) virga(args ...string) (string, error) {
+	return rig.Try(rig.Command(r.t, rig.Binary(r.t), append(args, "--brokers", r.service)...))
+}
+
+func (r *release) checkPlain() {
+	t := r.t
+	r.upgrade("gateway.autoscaling.bufferPressurePercent=50,gateway.extraArgs={--flush-interval=50ms},metadata.requireZones=true")
+	scaler := fetch[autoscaler](r.server, "apis/autoscaling/v2", "horizontalpodautoscalers/virga-gateway").Spec
 	if m := scaler.Metrics; len(m) != 2 || m[0].Resource.Name != "cpu" || m[1].Pods.Target.AverageValue != "500m" {
 		t.Fatalf("the autoscaler reads %+v", m)
 	}
-	gateways := func() workload {
-		return fetch[workload](server, "apis/apps/v1", "deployments/"+scaler.ScaleTargetRef.Name)
+	metadata := r.workload("statefulsets/virga-metadata")
+	if got := metadata.Spec.Template.Spec.TopologySpreadConstraints; !slices.Contains(got, spread{"topology.kubernetes.io/zone", "DoNotSchedule", 3}) {
+		t.Errorf("the metadata nodes spread by %+v", got)
 	}
-
-	k := startMetadataPods(t, kept, fetch[workload](server, "apis/apps/v1", "statefulsets/virga-metadata"))
-	gateway, metrics := k.startGatewayPod(gateways())
-	if text, err := rig.Get(metrics); !strings.Contains(text, "\n"+scaler.Metrics[1].Pods.Metric.Name+" ") {
+	r.startMetadataPods(metadata)
+	r.gateway = r.startGatewayPod(r.workload("deployments/" + scaler.ScaleTargetRef.Name))
+	if text, err := rig.Get(r.gateway.web + "/metrics"); !strings.Contains(text, "\n"+scaler.Metrics[1].Pods.Metric.Name+" ") {
 		t.Errorf("a gateway does not export what the autoscaler reads: %v", err)
 	}
-	virga := func(args ...string) (string, error) {
-		return rig.Try(rig.Command(t, rig.Binary(t), append(args, "--brokers", k.service)...))
-	}
-	if _, err := virga("topic", "create", "on-disks", "-r", "3", "-c", "storage.mode=local", "-c", "min.insync.replicas=3"); err != nil {
+
+	if _, err := r.virga("topic", "create", "on-disks", "-r", "3", "-c", "storage.mode=local", "-c", "min.insync.replicas=3"); err != nil {
 		t.Fatal(err)
 	}
 	for _, topic := range []string{"in-the-bucket", "on-disks"} {
-		produce := rig.Kcat(t, k.service, "-P", "-t", topic)
+		produce := rig.Kcat(t, r.service, "-P", "-t", topic)
 		produce.Stdin = strings.NewReader("hello\n")
 		rig.Run(t, produce)
-		if got := rig.Run(t, rig.Kcat(t, k.service, "-C", "-t", topic, "-e", "-q")); got != "hello\n" {
+		if got := rig.Run(t, rig.Kcat(t, r.service, "-C", "-t", topic, "-e", "-q")); got != "hello\n" {
 			t.Errorf("read %q from %s", got, topic)
 		}
 	}
-	if got, err := virga("cluster", "config", "get", "log.retention.ms"); !strings.Contains(got, "864000000") {
+	if got, err := r.virga("cluster", "config", "get", "log.retention.ms"); !strings.Contains(got, "864000000") {
 		t.Errorf("the property from the values is %q: %v", got, err)
 	}
+	if got, err := r.virga("cluster", "status"); !strings.Contains(got, "zone-2") {
+		t.Errorf("the nodes did not take their pods' zones: %v\n%s", err, got)
+	}
+	if page, err := rig.Get(r.gateway.web); !strings.Contains(page, "<script") {
+		t.Errorf("the console's page is %q: %v", page, err)
+	}
+	if err := r.browse(nil, ""); err != nil {
+		t.Error(err)
+	}
+}
 
-	authority := certtest.NewAuthority(t)
-	broker, operator := authority.Issue("broker"), authority.Issue("operator")
-	k.secrets = map[string]string{
+func (r *release) checkLogins(authority *certtest.Identity) {
+	t := r.t
+	broker, issuerAuthority := authority.Issue("broker"), certtest.NewAuthority(t)
+	issuer := oidctest.Start(t, issuerAuthority.Issue("issuer").Certificate)
+	r.files = map[string]string{
 		"broker/tls.crt": broker.CertFile, "broker/tls.key": broker.KeyFile, "clients/ca.crt": authority.CertFile,
-		"admins/superusers": server.write("superusers", "admin:sesame\n"),
+		"issuer/ca.crt": issuerAuthority.CertFile, "admins/superusers": r.server.write("superusers", "admin:sesame\n"),
+		"keys/key.json": r.server.write("key.json", "{}"),
 	}
-	for _, c := range []struct {
-		values string
-		login  []string
-	}{
-		{"auth.mode=sasl,auth.superuserSecret=admins,auth.mechanisms={SCRAM-SHA-256}", []string{"--sasl-user", "admin", "--sasl-password", "sesame"}},
-		{
-			"auth.mode=mtls,tls.clientCASecret=clients,auth.superuserNames={CN=operator}",
-			[]string{"--tls-client-cert", operator.CertFile, "--tls-client-key", operator.KeyFile},
-		},
-	} {
-		gateway.Stop()
-		upgrade("tls.secret=broker," + c.values)
-		gateway, _ = k.startGatewayPod(gateways())
-		read := []string{"topic", "consume", "on-disks", "-n", "1", "--tls-ca", authority.CertFile}
-		if got, err := virga(append(read, c.login...)...); got != "hello\n" {
-			t.Errorf("with %s a superuser read %q: %v", c.values, got, err)
-		}
-		if got, err := virga(read...); err == nil {
-			t.Errorf("with %s a stranger read %q", c.values, got)
+	r.replaceGateway("filesSecret=keys,tls.secret=broker,auth.mode=sasl,auth.superuserSecret=admins,auth.superuserNames={robot}," +
+		"auth.mechanisms={SCRAM-SHA-256,OAUTHBEARER},auth.oidc.userClaim=jti,auth.oidc.caSecret=issuer," +
+		"auth.oidc.audience=" + oidctest.Audience + ",auth.oidc.issuer=" + issuer.URL)
+	if _, err := os.Stat(filepath.Join(r.gateway.mounts["/etc/virga-files"], "key.json")); err != nil {
+		t.Error(err)
+	}
+
+	token := issuer.Token("someone", func(c *jwt.Claims) { c.ID = "robot" })
+	r.checkReaders(authority, []string{"--sasl-user", "admin", "--sasl-password", "sesame"}, []string{"--sasl-token", token})
+	for _, login := range []string{`{"user": "admin", "password": "sesame"}`, fmt.Sprintf(`{"token": %q}`, token)} {
+		if err := r.browse(nil, login); err != nil {
+			t.Error(err)
 		}
 	}
+	if r.browse(nil, "") == nil {
+		t.Error("the console let a browser in without a login")
+	}
+}
+
+func (r *release) checkCertificates(authority *certtest.Identity) {
+	operator := authority.Issue("operator")
+	r.replaceGateway("tls.secret=broker,tls.http=true,tls.clientCASecret=clients,auth.mode=mtls,auth.superuserNames={CN=operator}")
+	r.checkReaders(authority, []string{"--tls-client-cert", operator.CertFile, "--tls-client-key", operator.KeyFile})
+	if err := r.browse(authority.Trust(operator), ""); err != nil {
+		r.t.Error(err)
+	}
+	if r.browse(authority.Trust(), "") == nil {
+		r.t.Error("the console let a browser in without a certificate")
+	}
+}
+
+// checkReaders reads a record with each login's flags, and tries without any.
+func (r *release) checkReaders(authority *certtest.Identity, logins ...[]string) {
+	read := []string{"topic", "consume", "on-disks", "-n", "1", "--tls-ca", authority.CertFile}
+	for _, login := range logins {
+		if got, err := r.virga(slices.Concat(read, login)...); got != "hello\n" {
+			r.t.Errorf("with %s a superuser read %q: %v", login[0], got, err)
+		}
+	}
+	if got, err := r.virga(read...); err == nil {
+		r.t.Errorf("a stranger read %q", got)
+	}
+}
+
+// browse lists the topics as the console's page does, after a login if one is given.
+func (r *release) browse(trust *tls.Config, login string) error {
+	var session struct{ Ticket string }
+	if login != "" {
+		reply, err := call(r.t, trust, http.MethodPost, r.gateway.web+"/api/login", "", login)
+		if err != nil {
+			return err
+		}
+		decode(r.t, reply, &session)
+	}
+	topics, err := call(r.t, trust, http.MethodPost, r.gateway.web+"/api/topics/list", session.Ticket, "{}")
+	if !strings.Contains(string(topics), `"on-disks"`) {
+		return cmp.Or(err, fmt.Errorf("the console lists %s", topics))
+	}
+	return nil
 }

@@ -3,9 +3,12 @@
 package helm
 
 import (
+	"crypto/tls"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,18 +21,45 @@ type workload struct {
 		Replicas int
 		Template struct {
 			Spec struct {
-				Containers []struct {
-					Args         []string
-					VolumeMounts []struct{ Name, MountPath string }
-				}
-				Volumes []volume
+				Containers                []container
+				Volumes                   []volume
+				TopologySpreadConstraints []spread
 			}
 		}
 	}
 }
 
+type container struct {
+	Args []string
+	Env  []struct {
+		Name      string
+		ValueFrom struct {
+			FieldRef     struct{ FieldPath string }
+			SecretKeyRef struct{ Name, Key string }
+		}
+	}
+	Ports                         []port
+	VolumeMounts                  []struct{ Name, MountPath string }
+	ReadinessProbe, LivenessProbe probe
+}
+
+type port struct {
+	Name          string
+	ContainerPort int
+}
+
+type probe struct {
+	HTTPGet struct{ Scheme, Port, Path string }
+}
+
+type spread struct {
+	TopologyKey, WhenUnsatisfiable string
+	MinDomains                     int
+}
+
 type volume struct {
 	Name      string
+	Secret    struct{ SecretName string }
 	Projected struct {
 		Sources []struct {
 			Secret struct {
@@ -40,52 +70,94 @@ type volume struct {
 	}
 }
 
-// kubelet runs pods as processes with the chart's own arguments, changing only
-// addresses and the places of volumes.
+// listens returns where the container must listen for the port of that name to work.
+func (c container) listens(t *testing.T, name string) string {
+	i := slices.IndexFunc(c.Ports, func(p port) bool { return p.Name == name })
+	if i < 0 {
+		t.Fatalf("the container has no port %q", name)
+	}
+	return fmt.Sprint("0.0.0.0:", c.Ports[i].ContainerPort)
+}
+
+// kubelet runs pods as processes with the chart's own arguments, variables and
+// probes, changing only addresses and the places of volumes.
 type kubelet struct {
-	t             *testing.T
-	clusterSecret string
+	t      *testing.T
+	server *apiServer
+	// trust is for probes over HTTPS, and has no certificate of its own.
+	trust *tls.Config
 	// service is the address of the gateways' Service.
 	service string
 	// dns holds pairs of an address in the cluster and the same on loopback.
 	dns []string
-	// secrets has a file for each SECRET/KEY.
-	secrets  map[string]string
-	metadata []*rig.Process
+	// files has the path of a file for each SECRET/KEY that is mounted.
+	files map[string]string
 }
 
-func startMetadataPods(t *testing.T, clusterSecret string, w workload) *kubelet {
-	k := &kubelet{t: t, clusterSecret: clusterSecret, service: rig.FreeAddr(t)}
-	k.dns = []string{"virga.default.svc:9092", k.service, "0.0.0.0:9092", k.service}
+type pod struct {
+	*rig.Process
+	// web is the URL of its HTTP port.
+	web, liveness string
+	// mounts gives the directory for each path in the container.
+	mounts map[string]string
+}
+
+func (k *kubelet) startMetadataPods(w workload) {
 	var peers []string
 	for i := range w.Spec.Replicas {
-		peers = append(peers, rig.FreeAddr(t))
+		peers = append(peers, rig.FreeAddr(k.t))
 		k.dns = append(k.dns, fmt.Sprintf("virga-metadata-%d.virga-metadata.default.svc:9093", i), peers[i])
 	}
+	var pods []pod
 	for i, peer := range peers {
-		pod, _ := k.launch(w, fmt.Sprintf("virga-metadata-%d", i), peer)
-		k.metadata = append(k.metadata, pod)
+		pods = append(pods, k.launch(w, fmt.Sprint("virga-metadata-", i), fmt.Sprint("zone-", i), peer))
 	}
-	for _, pod := range k.metadata {
-		pod.WaitReady()
+	for _, p := range pods {
+		k.await(p)
 	}
-	return k
 }
 
-func (k *kubelet) startGatewayPod(w workload) (pod *rig.Process, metricsURL string) {
-	pod, web := k.launch(w, "virga-gateway", rig.FreeAddr(k.t))
-	pod.WaitReady()
-	return pod, web + "/metrics"
+func (k *kubelet) startGatewayPod(w workload) pod {
+	service := fetch[struct {
+		Spec struct {
+			Ports []struct {
+				Port       int
+				TargetPort string
+			}
+		}
+	}](k.server, "api/v1", "services/virga").Spec.Ports[0]
+	p := k.launch(w, "virga-gateway", "zone-0", rig.FreeAddr(k.t),
+		fmt.Sprint("virga.default.svc:", service.Port), k.service, w.Spec.Template.Spec.Containers[0].listens(k.t, service.TargetPort), k.service)
+	k.await(p)
+	return p
 }
 
-func (k *kubelet) launch(w workload, name, clusterAddr string) (pod *rig.Process, web string) {
+func (k *kubelet) await(p pod) {
+	p.WaitReady()
+	if _, err := call(k.t, k.trust, http.MethodGet, p.liveness, "", ""); err != nil {
+		k.t.Errorf("the liveness probe fails: %v", err)
+	}
+}
+
+// launch also replaces the pairs of addresses in own.
+func (k *kubelet) launch(w workload, name, zone, clusterAddr string, own ...string) pod {
 	spec, httpAddr := w.Spec.Template.Spec, rig.FreeAddr(k.t)
-	own := []string{"$(POD_NAME)", name, "0.0.0.0:9093", clusterAddr, "0.0.0.0:9644", httpAddr}
-	for _, mount := range spec.Containers[0].VolumeMounts {
-		own = append(own, mount.MountPath, k.mount(spec.Volumes, mount.Name))
+	c, p := spec.Containers[0], pod{mounts: map[string]string{}}
+	own = append(own, c.listens(k.t, "cluster"), clusterAddr, c.listens(k.t, "http"), httpAddr)
+	for _, mount := range c.VolumeMounts {
+		p.mounts[mount.MountPath] = k.mount(spec.Volumes, mount.Name)
+		own = append(own, mount.MountPath, p.mounts[mount.MountPath])
+	}
+	var env []string
+	for _, variable := range c.Env {
+		value := map[string]string{"metadata.name": name, "metadata.labels['topology.kubernetes.io/zone']": zone}[variable.ValueFrom.FieldRef.FieldPath]
+		if from := variable.ValueFrom.SecretKeyRef; from.Name != "" {
+			value = string(fetch[secret](k.server, "api/v1", "secrets/"+from.Name).Data[from.Key])
+		}
+		env, own = append(env, variable.Name+"="+value), append(own, "$("+variable.Name+")", value)
 	}
 	var args []string
-	for _, arg := range spec.Containers[0].Args {
+	for _, arg := range c.Args {
 		arg = strings.NewReplacer(k.dns...).Replace(strings.NewReplacer(own...).Replace(arg))
 		for _, foreign := range []string{".svc", "0.0.0.0", "=/var/lib/", "=/etc/"} {
 			if strings.Contains(arg, foreign) {
@@ -94,25 +166,44 @@ func (k *kubelet) launch(w workload, name, clusterAddr string) (pod *rig.Process
 		}
 		args = append(args, arg)
 	}
-	web = "http://" + httpAddr
-	pod = rig.NewProcess(k.t, rig.Answers(web+"/readyz"), rig.Binary(k.t), args...)
-	pod.Env = []string{"VIRGA_CLUSTER_SECRET=" + k.clusterSecret}
-	pod.Launch()
-	return pod, web
+
+	base := func(p probe) string {
+		if p.HTTPGet.Port != "http" {
+			k.t.Fatalf("a probe asks the port %q", p.HTTPGet.Port)
+		}
+		return strings.ToLower(p.HTTPGet.Scheme) + "://" + httpAddr
+	}
+	p.web, p.liveness = base(c.ReadinessProbe), base(c.LivenessProbe)+c.LivenessProbe.HTTPGet.Path
+	ready := func() error {
+		_, err := call(k.t, k.trust, http.MethodGet, p.web+c.ReadinessProbe.HTTPGet.Path, "", "")
+		return err
+	}
+	p.Process = rig.NewProcess(k.t, ready, rig.Binary(k.t), args...)
+	p.Env = env
+	p.Launch()
+	return p
 }
 
 // mount returns a directory with what the volume holds, which for a claim is nothing.
 func (k *kubelet) mount(volumes []volume, name string) string {
 	dir := k.t.TempDir()
+	link := func(from, to string) {
+		if err := os.Symlink(k.files[from], filepath.Join(dir, to)); err != nil {
+			k.t.Fatalf("mount %s: %v", from, err)
+		}
+	}
 	for _, v := range volumes {
 		if v.Name != name {
 			continue
 		}
+		for from := range k.files {
+			if key, ok := strings.CutPrefix(from, v.Secret.SecretName+"/"); ok {
+				link(from, key)
+			}
+		}
 		for _, source := range v.Projected.Sources {
 			for _, item := range source.Secret.Items {
-				if err := os.Symlink(k.secrets[source.Secret.Name+"/"+item.Key], filepath.Join(dir, item.Path)); err != nil {
-					k.t.Fatalf("mount %s of the Secret %s: %v", item.Key, source.Secret.Name, err)
-				}
+				link(source.Secret.Name+"/"+item.Key, item.Path)
 			}
 		}
 	}

@@ -1,14 +1,16 @@
 {{/* What gateways and metadata nodes share. Each takes (list $ COMPONENT). */}}
 
+{{- define "virga.httpScheme" -}}
+{{- and (eq (last .) "gateway") (first .).Values.tls.http | ternary "https" "http" -}}
+{{- end }}
+
 {{- define "virga.podMetadata" -}}
 {{- $values := (first .).Values -}}
 labels:
   {{- include "virga.selector" . | nindent 2 }}
   {{- with $values.podLabels }}{{ toYaml . | nindent 2 }}{{ end }}
-annotations:
-  prometheus.io/scrape: "true"
-  prometheus.io/port: "9644"
-  {{- with $values.podAnnotations }}{{ toYaml . | nindent 2 }}{{ end }}
+{{- $scrape := dict "prometheus.io/scrape" "true" "prometheus.io/port" "9644" "prometheus.io/scheme" (include "virga.httpScheme" .) }}
+annotations: {{- mergeOverwrite $scrape ($values.podAnnotations | default dict) | toYaml | nindent 2 }}
 {{- end }}
 
 {{- define "virga.podSpec" -}}
@@ -33,15 +35,32 @@ topologySpreadConstraints:
 {{- range list "topology.kubernetes.io/zone" "kubernetes.io/hostname" }}
   - topologyKey: {{ . }}
     maxSkew: 1
+    {{- if and $own.requireZones (hasSuffix "/zone" .) }}
+    minDomains: 3
+    whenUnsatisfiable: DoNotSchedule
+    {{- else }}
     whenUnsatisfiable: ScheduleAnyway
+    {{- end }}
     labelSelector:
       matchLabels: {{- include "virga.selector" $ | nindent 8 }}
+{{- end }}
+volumes:
+{{- with $root.Values.filesSecret }}
+  - name: files
+    secret: {secretName: {{ quote . }}, defaultMode: 288} # 0440
+{{- end }}
+{{- with and (eq (last .) "gateway") (include "virga.secretFiles" $root | trim) }}
+  - name: secrets
+    projected:
+      defaultMode: 288
+      sources: {{- . | nindent 8 }}
 {{- end }}
 {{- end }}
 
 {{- define "virga.container" -}}
 {{- $root := first . -}}
 {{- $own := get $root.Values (last .) -}}
+{{- include "virga.checkResources" . -}}
 name: virga
 image: {{ printf "%s:%s" $root.Values.image.repository ($root.Values.image.tag | default $root.Chart.AppVersion) | quote }}
 imagePullPolicy: {{ $root.Values.image.pullPolicy }}
@@ -51,12 +70,21 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
 readinessProbe:
-  httpGet: {path: /readyz, port: 9644}
+  httpGet: {path: /readyz, port: http, scheme: {{ include "virga.httpScheme" . | upper }}}
   periodSeconds: 2
 livenessProbe:
-  httpGet: {path: /healthz, port: 9644}
+  httpGet: {path: /healthz, port: http, scheme: {{ include "virga.httpScheme" . | upper }}}
   timeoutSeconds: 5
   failureThreshold: 6
+volumeMounts:
+{{- if $root.Values.filesSecret }}
+  - {name: files, mountPath: /etc/virga-files, readOnly: true}
+{{- end }}
+{{- if eq (last .) "metadata" }}
+  - {name: data, mountPath: /var/lib/virga}
+{{- else if include "virga.secretFiles" $root }}
+  - {name: secrets, mountPath: /etc/virga, readOnly: true}
+{{- end }}
 {{- with $root.Values.envSecret }}
 envFrom:
   - secretRef: {name: {{ quote . }}}

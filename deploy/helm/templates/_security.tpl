@@ -2,8 +2,8 @@
 {{- define "virga.securityArgs" -}}
 {{- $tls := .Values.tls }}
 {{- $auth := .Values.auth }}
-{{- if and $tls.clientCASecret (not $tls.secret) }}
-{{- fail "tls.clientCASecret needs tls.secret" }}
+{{- if and (or $tls.clientCASecret $tls.http) (not $tls.secret) }}
+{{- fail "tls.clientCASecret and tls.http need tls.secret" }}
 {{- else if and (eq $auth.mode "mtls") (not $tls.clientCASecret) }}
 {{- fail "auth.mode=mtls needs tls.secret and tls.clientCASecret" }}
 {{- else if and (ne $auth.mode "sasl") (or $auth.superuserSecret $auth.mechanisms $auth.oidc.issuer) }}
@@ -14,14 +14,20 @@
 {{- fail "with auth.mode set, nobody could make users or ACLs: set auth.superuserSecret or auth.superuserNames" }}
 {{- else if ne (empty $auth.oidc.issuer) (empty $auth.oidc.audience) }}
 {{- fail "auth.oidc.issuer and auth.oidc.audience need each other" }}
+{{- else if and (or $auth.oidc.userClaim $auth.oidc.caSecret (has "OAUTHBEARER" $auth.mechanisms)) (not $auth.oidc.issuer) }}
+{{- fail "OAUTHBEARER, auth.oidc.userClaim and auth.oidc.caSecret need auth.oidc.issuer" }}
+{{- else if and $auth.oidc.issuer $auth.mechanisms (not (has "OAUTHBEARER" $auth.mechanisms)) }}
+{{- fail "auth.oidc.issuer needs OAUTHBEARER among auth.mechanisms" }}
 {{- end }}
 - --auth={{ $auth.mode }}
+{{- range $tls.http | ternary (list "tls" "http-tls") (list "tls") }}
 {{- if $tls.secret }}
-- --tls-cert=/etc/virga/tls.crt
-- --tls-key=/etc/virga/tls.key
+- --{{ . }}-cert=/etc/virga/tls.crt
+- --{{ . }}-key=/etc/virga/tls.key
 {{- end }}
 {{- if $tls.clientCASecret }}
-- --tls-client-ca=/etc/virga/ca.crt
+- --{{ . }}-client-ca=/etc/virga/ca.crt
+{{- end }}
 {{- end }}
 {{- if $auth.superuserSecret }}
 - --superuser-file=/etc/virga/superusers
@@ -36,6 +42,12 @@
 - {{ include "virga.flag" (list "oidc-issuer" .) }}
 - {{ include "virga.flag" (list "oidc-audience" $auth.oidc.audience) }}
 {{- end }}
+{{- with $auth.oidc.userClaim }}
+- {{ include "virga.flag" (list "oidc-user-claim" .) }}
+{{- end }}
+{{- if $auth.oidc.caSecret }}
+- --oidc-ca=/etc/virga/oidc-ca.crt
+{{- end }}
 {{- end }}
 
 {{/* The Secrets' keys that those flags name, as sources of one volume. */}}
@@ -48,5 +60,8 @@
 {{- end }}
 {{- with .Values.auth.superuserSecret }}
 - secret: {name: {{ quote . }}, items: [{key: superusers, path: superusers}]}
+{{- end }}
+{{- with .Values.auth.oidc.caSecret }}
+- secret: {name: {{ quote . }}, items: [{key: ca.crt, path: oidc-ca.crt}]}
 {{- end }}
 {{- end }}

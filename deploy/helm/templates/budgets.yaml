@@ -7,6 +7,10 @@ metadata:
   labels: {{- include "virga.labels" $ | nindent 4 }}
 spec:
   maxUnavailable: 1
+  {{- if eq . "gateway" }}
+  # Without a quorum no gateway is ready, and none should hold up a machine's drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  {{- end }}
   selector:
     matchLabels: {{- include "virga.selector" (list $ .) | nindent 6 }}
 {{- end }}

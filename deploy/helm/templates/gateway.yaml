@@ -30,15 +30,6 @@ spec:
             # The Service stops sending connections before the gateway stops taking them.
             preStop:
               sleep: {seconds: 10}
-      {{- with include "virga.secretFiles" . | trim }}
-          volumeMounts:
-            - {name: secrets, mountPath: /etc/virga, readOnly: true}
-      volumes:
-        - name: secrets
-          projected:
-            defaultMode: 288 # 0440
-            sources: {{- . | nindent 14 }}
-      {{- end }}
 ---
 apiVersion: v1
 kind: Service

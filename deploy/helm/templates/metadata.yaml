@@ -23,8 +23,6 @@ spec:
           ports:
             - {name: cluster, containerPort: 9093}
             - {name: http, containerPort: 9644}
-          volumeMounts:
-            - {name: data, mountPath: /var/lib/virga}
   volumeClaimTemplates:
     - metadata: {name: data}
       spec:

@@ -1,0 +1,63 @@
+//go:build system
+
+package helm
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"virga/test/internal/rig"
+)
+
+func checkMistakes(t *testing.T, server *apiServer, chart string) {
+	const (
+		sasl = "auth.mode=sasl,auth.superuserNames={admin},"
+		oidc = sasl + "auth.oidc.audience=kafka,auth.oidc.issuer="
+	)
+	for value, named := range map[string]string{
+		"bucket=":                     "bucket",
+		"metadata.replicas=2":         "replicas",
+		"gateway.replica=3":           "replica",
+		"gateway.memory=2500Mi":       "gateway.resources.limits.memory",
+		"metadata.memory=2G":          "metadata.resources.limits.memory",
+		"gateway.resources=null":      "gateway.resources.requests.cpu",
+		"service.advertise=kafka":     "advertise",
+		"auth.mode=sasl":              "auth.superuserSecret",
+		"auth.mode=mtls":              "tls.clientCASecret",
+		"auth.superuserSecret=admins": "auth.mode",
+		"auth.superuserNames={admin}": "auth.mode",
+		"tls.clientCASecret=ca":       "tls.secret",
+		"tls.http=true":               "tls.secret",
+
+		sasl + "auth.mechanisms={OAUTHBEARER}": "auth.oidc.issuer",
+		oidc:                                   "auth.oidc.issuer",
+		oidc + "http://login.invalid":          "issuer",
+		oidc + "https://login.invalid,auth.mechanisms={PLAIN}": "OAUTHBEARER",
+	} {
+		// The error of rig.Try quotes the command, and so would name anything.
+		var complaint strings.Builder
+		cmd := server.helm("template", chart, "--set", "bucket=s3://b,"+value)
+		cmd.Stderr = &complaint
+		if _, err := rig.Try(cmd); err == nil || !strings.Contains(complaint.String(), named) {
+			t.Errorf("--set %s gave %q, want an error that names %s", value, &complaint, named)
+		}
+	}
+}
+
+func checkCloudExamples(t *testing.T, server *apiServer, chart string) {
+	page, err := os.ReadFile(filepath.Join(rig.Root(t), "docs", "clouds.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(string(page), -1)
+	if len(examples) != 3 {
+		t.Errorf("docs/clouds.md has %d sets of values, want one for each cloud", len(examples))
+	}
+	for i, example := range examples {
+		rig.Run(t, server.helm("template", chart, "--values", server.write(fmt.Sprint("cloud-", i), example[1])))
+	}
+}
