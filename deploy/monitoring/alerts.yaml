@@ -20,6 +20,23 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} runs but cannot serve."
           runbook_url: docs/operations.md#a-node-is-down-or-not-ready
+      - alert: VirgaNoGateways
+        expr: max by (job, namespace) (virga_cluster_gateways) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No gateway is running, so no client is served."
+          runbook_url: docs/operations.md#a-node-is-down-or-not-ready
+      # Nodes that are gone report nothing, and pods that are gone are not even scraped.
+      - alert: VirgaNoMetadataNodes
+        expr: |
+          count by (job, namespace) (max_over_time(virga_raft_has_leader[1d]))
+          unless count by (job, namespace) (virga_raft_has_leader)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No metadata node can be scraped."
+          runbook_url: docs/operations.md#there-is-no-leader
       - alert: VirgaNoLeader
         expr: virga_raft_has_leader == 0
         for: 1m
@@ -106,7 +123,7 @@ groups:
           runbook_url: docs/operations.md#data-is-damaged
       - alert: VirgaRecordsLost
         expr: |
-          increase(virga_storage_lost_segments_total[1h]) > 0
+          sum by (job, namespace) (increase(virga_storage_lost_segments_total[1h])) > 0
           or max by (job, namespace) (virga_storage_segments{state="lost"})
           > min by (job, namespace) (min_over_time(virga_storage_segments{state="lost"}[1h]))
         labels: {severity: critical}
