@@ -6,7 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"net/http"
 	"regexp"
 	"slices"
 	"strconv"
@@ -41,6 +43,7 @@ func TestCompose(t *testing.T) {
 
 	j := newJournal(t, s.kafka)
 	j.write("two-gateways")
+	s.checkConsole()
 
 	s.docker("compose", "up", "--wait", "--scale", "gateway=5")
 	s.awaitBalanced(5)
@@ -121,6 +124,30 @@ func (s *stack) checkPorts() {
 	got := strings.Fields(s.docker(append([]string{"inspect", "--format", format}, containers...)...))
 	if want := []string{s.kafka, s.http}; !slices.Equal(got, want) {
 		s.t.Errorf("published %q, want %q", got, want)
+	}
+}
+
+// checkConsole lists the topics through the balancer, under the names by which the
+// host and other containers know it.
+func (s *stack) checkConsole() {
+	if page, err := rig.Get("http://" + s.http); !strings.Contains(page, "<script") {
+		s.t.Errorf("the console's page is %q: %v", page, err)
+	}
+	client := http.Client{Timeout: stepTimeout, Transport: &http.Transport{DisableKeepAlives: true}}
+	for _, host := range []string{"localhost:9644", "kafka:9644"} {
+		request, err := http.NewRequestWithContext(s.t.Context(), http.MethodPost, "http://"+s.http+"/api/topics/list", strings.NewReader("{}"))
+		if err != nil {
+			s.t.Fatal(err)
+		}
+		request.Host, request.Header = host, http.Header{"Content-Type": {"application/json"}, "Origin": {"http://" + host}}
+		response, err := client.Do(request)
+		if err != nil {
+			s.t.Fatal(err)
+		}
+		topics, err := io.ReadAll(response.Body)
+		if err = errors.Join(err, response.Body.Close()); err != nil || !strings.Contains(string(topics), strconv.Quote(topic)) {
+			s.t.Errorf("as %s the console lists %s: %v", host, topics, err)
+		}
 	}
 }
 
