@@ -61,7 +61,7 @@ groups:
           runbook_url: docs/operations.md#a-metadata-node-is-behind
       - alert: VirgaRequestsFailing
         expr: |
-          sum without (error) (rate(virga_kafka_errors_total{error=~"REQUEST_TIMED_OUT|KAFKA_STORAGE_ERROR|NOT_ENOUGH_REPLICAS|NOT_LEADER_OR_FOLLOWER|LEADER_NOT_AVAILABLE|COORDINATOR_NOT_AVAILABLE|NETWORK_EXCEPTION|UNKNOWN_SERVER_ERROR"}[5m]))
+          sum without (error) (rate(virga_kafka_errors_total{error=~"REQUEST_TIMED_OUT|KAFKA_STORAGE_ERROR|NOT_ENOUGH_REPLICAS|NOT_LEADER_OR_FOLLOWER|LEADER_NOT_AVAILABLE|COORDINATOR_NOT_AVAILABLE|NETWORK_EXCEPTION"}[5m]))
           / rate(virga_kafka_request_duration_seconds_count[5m]) > 0.05
         for: 5m
         labels: {severity: critical}
