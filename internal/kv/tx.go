@@ -2,7 +2,9 @@ package kv
 
 import (
 	"bytes"
+	"hash/maphash"
 	"iter"
+	"math/bits"
 	"slices"
 
 	"github.com/google/btree"
@@ -27,10 +29,12 @@ type Write struct {
 // its reads are safe for concurrent use.
 type Tx struct {
 	base Reader
-	// writes has the last write of each key, and places says where.
+	// writes has the last write of each key.
 	writes []Write
-	places map[string]int
-	// order sorts the first of the places. Most commands never scan, so it is
+	// slots is a hash table of places in writes, counted from 1. Unlike a map, it
+	// copies no key. Its size is a power of two, and it is at most half full.
+	slots []int32
+	// order sorts the first of the writes. Most commands never scan, so it is
 	// brought up to date only when one does.
 	order   *btree.BTreeG[place]
 	bytes   int
@@ -45,10 +49,27 @@ type place struct {
 // NewTx returns an empty Tx over base.
 func NewTx(base Reader) *Tx { return &Tx{base: base} }
 
-// Grow makes room for that many more keys, in a Tx that has none yet.
+// Grow makes room for that many more keys.
 func (t *Tx) Grow(keys int) {
-	if len(t.writes) == 0 {
-		t.writes, t.places = make([]Write, 0, keys), make(map[string]int, keys)
+	t.writes = slices.Grow(t.writes, keys)
+	if need := 2 * (len(t.writes) + keys); need > len(t.slots) {
+		const fewest = 16
+		t.slots = make([]int32, max(fewest, 1<<bits.Len(uint(need-1))))
+		for at, w := range t.writes {
+			*t.slot(w.Key) = int32(at + 1)
+		}
+	}
+}
+
+// The seed keeps clients from choosing keys that collide. No result depends on it.
+var seed = maphash.MakeSeed()
+
+// slot returns the key's slot, or the empty one that it would take.
+func (t *Tx) slot(key []byte) *int32 {
+	for i := maphash.Bytes(seed, key); ; i++ {
+		if s := &t.slots[i&uint64(len(t.slots)-1)]; *s == 0 || bytes.Equal(t.writes[*s-1].Key, key) {
+			return s
+		}
 	}
 }
 
@@ -59,16 +80,16 @@ func (t *Tx) Set(key, value []byte) { t.put(Write{Key: key, Value: value}) }
 func (t *Tx) Delete(key []byte) { t.put(Write{Key: key, Deleted: true}) }
 
 func (t *Tx) put(w Write) {
-	if at, found := t.places[string(w.Key)]; found {
-		t.bytes += len(w.Value) - len(t.writes[at].Value)
-		t.writes[at] = w
+	t.Grow(1)
+	slot := t.slot(w.Key)
+	if *slot != 0 {
+		old := &t.writes[*slot-1]
+		t.bytes += len(w.Value) - len(old.Value)
+		*old = w
 		return
 	}
-	if t.places == nil {
-		t.places = map[string]int{}
-	}
-	t.places[string(w.Key)] = len(t.writes)
 	t.writes = append(t.writes, w)
+	*slot = int32(len(t.writes))
 	t.bytes += len(w.Key) + len(w.Value)
 	t.longKey = t.longKey || len(w.Key) > MaxKeyBytes
 }
@@ -80,6 +101,7 @@ func (t *Tx) Absorb(other *Tx) {
 		*t = *other
 		t.base = base
 	} else {
+		t.Grow(len(other.writes))
 		for _, w := range other.writes {
 			t.put(w)
 		}
@@ -108,8 +130,11 @@ func (t *Tx) Oversize() bool {
 
 // Get implements [Reader].
 func (t *Tx) Get(key []byte) ([]byte, bool, error) {
-	if at, found := t.places[string(key)]; found {
-		return t.writes[at].Value, !t.writes[at].Deleted, nil
+	if len(t.writes) > 0 {
+		if slot := *t.slot(key); slot != 0 {
+			w := t.writes[slot-1]
+			return w.Value, !w.Deleted, nil
+		}
 	}
 	return t.base.Get(key)
 }

@@ -197,6 +197,8 @@ func TestAJournalKnowsWhatItDoesNotKnow(t *testing.T) {
 	j.Note(12, 13, [][]byte{[]byte("c")})
 	expect(9, 13, "[] false")
 	expect(12, 13, "[c] true")
+	j.Note(12, 13, [][]byte{[]byte("cab"), []byte("ca"), []byte("cart"), []byte("a"), []byte("ca")})
+	expect(12, 13, "[a ca cab cart] true")
 
 	index, key := uint64(13), make([]byte, 1<<10)
 	for ; index < 2*maxJournalBytes>>10; index++ {

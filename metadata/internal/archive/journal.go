@@ -1,16 +1,19 @@
 package archive
 
 import (
+	"encoding/binary"
 	"slices"
 	"sync"
+
+	"virga/internal/kv"
 )
 
 const (
 	// maxJournalBytes bounds a journal. At the bound it starts afresh, and the
 	// next link has to be a snapshot.
 	maxJournalBytes = 16 << 20
-	// keyOverheadBytes is about what the map adds to a key.
-	keyOverheadBytes = 48
+	// noteBytes is about what a note takes beside its keys.
+	noteBytes = 48
 )
 
 // Journal remembers which rows have changed since the archive's end. Every
@@ -18,11 +21,18 @@ const (
 // Journal is ready for use.
 type Journal struct {
 	mu sync.Mutex
-	// keys holds every key that changed after from and up to last, with the index
-	// of its last change.
-	keys       map[string]uint64
+	// notes has every command that changed a row after from and up to last.
+	notes      []note
 	from, last uint64
 	bytes      int
+}
+
+// note lists one command's keys. Only a leader ever reads it, so it is made cheap
+// to write and to keep: each key is how much it shares with the one before, the
+// length of its rest, and that rest.
+type note struct {
+	index  uint64
+	packed []byte
 }
 
 // Note adds the keys that a command changed, before a view can show the change.
@@ -31,23 +41,23 @@ type Journal struct {
 func (j *Journal) Note(previous, index uint64, keys [][]byte) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.keys == nil || previous != j.last {
+	if j.last == 0 || previous != j.last {
 		j.restart(previous)
 	}
+	const usualKeyBytes = 12
+	packed, before := make([]byte, 0, usualKeyBytes*len(keys)), []byte(nil)
 	for _, key := range keys {
-		if _, known := j.keys[string(key)]; !known {
-			j.bytes += len(key) + keyOverheadBytes
-		}
-		j.keys[string(key)] = index
+		shared := kv.SharedBytes(before, key)
+		packed = binary.AppendUvarint(binary.AppendUvarint(packed, uint64(shared)), uint64(len(key)-shared))
+		packed, before = append(packed, key[shared:]...), key
 	}
-	if j.last = index; j.bytes > maxJournalBytes {
+	j.notes, j.last = append(j.notes, note{index, packed}), index
+	if j.bytes += noteBytes + cap(packed); j.bytes > maxJournalBytes {
 		j.restart(index)
 	}
 }
 
-func (j *Journal) restart(index uint64) {
-	j.keys, j.from, j.last, j.bytes = map[string]uint64{}, index, index, 0
-}
+func (j *Journal) restart(index uint64) { j.notes, j.from, j.last, j.bytes = nil, index, index, 0 }
 
 // Between returns, in order, at least the keys that changed after from and up to
 // to. It returns false if it cannot tell.
@@ -56,15 +66,27 @@ func (j *Journal) Between(from, to uint64) (keys []string, complete bool) {
 		return nil, true
 	}
 	j.mu.Lock()
-	complete = j.from <= from && to <= j.last
-	for key, index := range j.keys {
-		if complete && index > from {
-			keys = append(keys, key)
+	notes, complete := slices.Clone(j.notes), j.from <= from && to <= j.last
+	j.mu.Unlock()
+	if !complete {
+		return nil, false
+	}
+	seen := map[string]struct{}{}
+	var key []byte
+	for _, n := range notes {
+		for rest := n.packed; n.index > from && len(rest) > 0; {
+			shared, size := binary.Uvarint(rest)
+			length, more := binary.Uvarint(rest[size:])
+			rest = rest[size+more:]
+			key, rest = append(key[:shared], rest[:length]...), rest[length:]
+			if _, again := seen[string(key)]; !again {
+				keys = append(keys, string(key))
+				seen[keys[len(keys)-1]] = struct{}{}
+			}
 		}
 	}
-	j.mu.Unlock()
 	slices.Sort(keys)
-	return keys, complete
+	return keys, true
 }
 
 // Forget drops the changes up to an index that has been archived.
@@ -72,10 +94,10 @@ func (j *Journal) Forget(through uint64) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.from = max(j.from, through)
-	for key, index := range j.keys {
-		if index <= through {
-			delete(j.keys, key)
-			j.bytes -= len(key) + keyOverheadBytes
+	j.notes = slices.DeleteFunc(j.notes, func(n note) bool {
+		if n.index <= through {
+			j.bytes -= noteBytes + cap(n.packed)
 		}
-	}
+		return n.index <= through
+	})
 }

@@ -111,16 +111,9 @@ func (r reader) Scan(from, to []byte, visit func(key, value []byte) bool) error 
 // sharedPrefix returns what every key in [from, to) starts with. It spares an
 // iterator the tables and the tombstones of the neighbouring keys.
 func sharedPrefix(from, to []byte) []byte {
-	n := sharedBytes(from, to)
+	n := kv.SharedBytes(from, to)
 	if n < len(from) && n == len(to)-1 && from[n]+1 == to[n] {
 		n++
 	}
 	return from[:n]
-}
-
-func sharedBytes(a, b []byte) (n int) {
-	for n < len(a) && n < len(b) && a[n] == b[n] {
-		n++
-	}
-	return n
 }

@@ -59,7 +59,7 @@ func encodeRecords(first recordNumber, writes iter.Seq[kv.Write]) (records []kv.
 }
 
 func appendWrite(b, previous []byte, w kv.Write) []byte {
-	shared := sharedBytes(previous, w.Key)
+	shared := kv.SharedBytes(previous, w.Key)
 	b = binary.AppendUvarint(b, uint64(shared))
 	b = append(binary.AppendUvarint(b, uint64(len(w.Key)-shared)), w.Key[shared:]...)
 	if w.Deleted {

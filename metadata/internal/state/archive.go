@@ -43,6 +43,8 @@ func (a *applier) trace(c *metapb.Command, clock *metapb.Clock) (t Trace) {
 			return t // it says only what the archive knows already
 		}
 	}
+	written, _ := a.tx.Size()
+	t.Keys = make([][]byte, 0, written)
 	for w := range a.tx.Writes() {
 		if clock != nil && Archived(w.Key) {
 			t.Keys = append(t.Keys, w.Key)
