@@ -58,10 +58,9 @@ func describeProducer(p *metapb.Producer) kmsg.DescribeProducersResponseTopicPar
 		ProducerID: p.GetId(), ProducerEpoch: p.GetEpoch(), LastSequence: -1, LastTimestamp: p.GetMarkerMs(),
 		CoordinatorEpoch: -1, CurrentTxnStartOffset: -1,
 	}
-	if recent := p.GetRecent(); len(recent) > 0 {
-		last := recent[len(recent)-1]
-		d.LastSequence = (last.GetSequence() + last.GetRecords() - 1) & math.MaxInt32 // sequences wrap to 0
-		d.LastTimestamp = cmp.Or(p.GetMarkerMs(), last.GetMaxTimestamp())
+	for last := range p.Batches() {
+		d.LastSequence = (last.NextSequence() - 1) & math.MaxInt32 // sequences wrap to 0
+		d.LastTimestamp = cmp.Or(p.GetMarkerMs(), last.MaxTimestamp)
 	}
 	if p.GetHasMarker() {
 		d.CoordinatorEpoch = 0 // as in every marker

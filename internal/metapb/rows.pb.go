@@ -1098,8 +1098,9 @@ type Producer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    int64                  `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	Epoch int32                  `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	// The last five batches, oldest first.
-	Recent []*RecentBatch `protobuf:"bytes,3,rep,name=recent,proto3" json:"recent,omitempty"`
+	// The last five batches, oldest first. Each commit rewrites them, so they are
+	// not messages but four numbers each: sequence, records, base, highest timestamp.
+	Recent []int64 `protobuf:"varint,3,rep,packed,name=recent,proto3" json:"recent,omitempty"`
 	// By the cluster's clock, since a batch's own timestamp can be anything.
 	WrittenMs int64 `protobuf:"varint,4,opt,name=written_ms,json=writtenMs,proto3" json:"written_ms,omitempty"`
 	// The first record of its open transaction. While set, the row must stay.
@@ -1155,7 +1156,7 @@ func (x *Producer) GetEpoch() int32 {
 	return 0
 }
 
-func (x *Producer) GetRecent() []*RecentBatch {
+func (x *Producer) GetRecent() []int64 {
 	if x != nil {
 		return x.Recent
 	}
@@ -1190,74 +1191,6 @@ func (x *Producer) GetHasMarker() bool {
 	return false
 }
 
-type RecentBatch struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Sequence      int32                  `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
-	Records       int32                  `protobuf:"varint,2,opt,name=records,proto3" json:"records,omitempty"`
-	Base          int64                  `protobuf:"varint,3,opt,name=base,proto3" json:"base,omitempty"`
-	MaxTimestamp  int64                  `protobuf:"varint,4,opt,name=max_timestamp,json=maxTimestamp,proto3" json:"max_timestamp,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *RecentBatch) Reset() {
-	*x = RecentBatch{}
-	mi := &file_internal_metapb_rows_proto_msgTypes[13]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *RecentBatch) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*RecentBatch) ProtoMessage() {}
-
-func (x *RecentBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_rows_proto_msgTypes[13]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use RecentBatch.ProtoReflect.Descriptor instead.
-func (*RecentBatch) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{13}
-}
-
-func (x *RecentBatch) GetSequence() int32 {
-	if x != nil {
-		return x.Sequence
-	}
-	return 0
-}
-
-func (x *RecentBatch) GetRecords() int32 {
-	if x != nil {
-		return x.Records
-	}
-	return 0
-}
-
-func (x *RecentBatch) GetBase() int64 {
-	if x != nil {
-		return x.Base
-	}
-	return 0
-}
-
-func (x *RecentBatch) GetMaxTimestamp() int64 {
-	if x != nil {
-		return x.MaxTimestamp
-	}
-	return 0
-}
-
 // Lease is a running gateway's registration.
 type Lease struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1271,7 +1204,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_internal_metapb_rows_proto_msgTypes[14]
+	mi := &file_internal_metapb_rows_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1283,7 +1216,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_rows_proto_msgTypes[14]
+	mi := &file_internal_metapb_rows_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1296,7 +1229,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{14}
+	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Lease) GetId() uint64 {
@@ -1336,7 +1269,7 @@ type Gateway struct {
 
 func (x *Gateway) Reset() {
 	*x = Gateway{}
-	mi := &file_internal_metapb_rows_proto_msgTypes[15]
+	mi := &file_internal_metapb_rows_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1348,7 +1281,7 @@ func (x *Gateway) String() string {
 func (*Gateway) ProtoMessage() {}
 
 func (x *Gateway) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_rows_proto_msgTypes[15]
+	mi := &file_internal_metapb_rows_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1361,7 +1294,7 @@ func (x *Gateway) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gateway.ProtoReflect.Descriptor instead.
 func (*Gateway) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{15}
+	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Gateway) GetNonce() uint64 {
@@ -1411,7 +1344,7 @@ type Listener struct {
 
 func (x *Listener) Reset() {
 	*x = Listener{}
-	mi := &file_internal_metapb_rows_proto_msgTypes[16]
+	mi := &file_internal_metapb_rows_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1423,7 +1356,7 @@ func (x *Listener) String() string {
 func (*Listener) ProtoMessage() {}
 
 func (x *Listener) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_rows_proto_msgTypes[16]
+	mi := &file_internal_metapb_rows_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1436,7 +1369,7 @@ func (x *Listener) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Listener.ProtoReflect.Descriptor instead.
 func (*Listener) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{16}
+	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Listener) GetName() string {
@@ -1473,7 +1406,7 @@ type Lane struct {
 
 func (x *Lane) Reset() {
 	*x = Lane{}
-	mi := &file_internal_metapb_rows_proto_msgTypes[17]
+	mi := &file_internal_metapb_rows_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1485,7 +1418,7 @@ func (x *Lane) String() string {
 func (*Lane) ProtoMessage() {}
 
 func (x *Lane) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_metapb_rows_proto_msgTypes[17]
+	mi := &file_internal_metapb_rows_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1498,7 +1431,7 @@ func (x *Lane) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lane.ProtoReflect.Descriptor instead.
 func (*Lane) Descriptor() ([]byte, []int) {
-	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{17}
+	return file_internal_metapb_rows_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Lane) GetApplied() uint64 {
@@ -1632,11 +1565,11 @@ const file_internal_metapb_rows_proto_rawDesc = "" +
 	"\twasted_ms\x18\n" +
 	" \x01(\x03R\bwastedMs\x12\x14\n" +
 	"\x05freed\x18\v \x01(\x04R\x05freed\x12*\n" +
-	"\x06places\x18\x14 \x01(\v2\x12.virga.meta.PlacesR\x06places\"\xef\x01\n" +
+	"\x06places\x18\x14 \x01(\v2\x12.virga.meta.PlacesR\x06places\"\xd6\x01\n" +
 	"\bProducer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x14\n" +
-	"\x05epoch\x18\x02 \x01(\x05R\x05epoch\x12/\n" +
-	"\x06recent\x18\x03 \x03(\v2\x17.virga.meta.RecentBatchR\x06recent\x12\x1d\n" +
+	"\x05epoch\x18\x02 \x01(\x05R\x05epoch\x12\x16\n" +
+	"\x06recent\x18\x03 \x03(\x03R\x06recent\x12\x1d\n" +
 	"\n" +
 	"written_ms\x18\x04 \x01(\x03R\twrittenMs\x12\"\n" +
 	"\n" +
@@ -1644,12 +1577,7 @@ const file_internal_metapb_rows_proto_rawDesc = "" +
 	"\tmarker_ms\x18\x06 \x01(\x03R\bmarkerMs\x12\x1d\n" +
 	"\n" +
 	"has_marker\x18\a \x01(\bR\thasMarkerB\r\n" +
-	"\v_first_open\"|\n" +
-	"\vRecentBatch\x12\x1a\n" +
-	"\bsequence\x18\x01 \x01(\x05R\bsequence\x12\x18\n" +
-	"\arecords\x18\x02 \x01(\x05R\arecords\x12\x12\n" +
-	"\x04base\x18\x03 \x01(\x03R\x04base\x12#\n" +
-	"\rmax_timestamp\x18\x04 \x01(\x03R\fmaxTimestamp\"b\n" +
+	"\v_first_open\"b\n" +
 	"\x05Lease\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12-\n" +
 	"\agateway\x18\x02 \x01(\v2\x13.virga.meta.GatewayR\agateway\x12\x1a\n" +
@@ -1680,7 +1608,7 @@ func file_internal_metapb_rows_proto_rawDescGZIP() []byte {
 	return file_internal_metapb_rows_proto_rawDescData
 }
 
-var file_internal_metapb_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_internal_metapb_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_internal_metapb_rows_proto_goTypes = []any{
 	(*Cluster)(nil),      // 0: virga.meta.Cluster
 	(*Properties)(nil),   // 1: virga.meta.Properties
@@ -1695,33 +1623,31 @@ var file_internal_metapb_rows_proto_goTypes = []any{
 	(*Block)(nil),        // 10: virga.meta.Block
 	(*Segment)(nil),      // 11: virga.meta.Segment
 	(*Producer)(nil),     // 12: virga.meta.Producer
-	(*RecentBatch)(nil),  // 13: virga.meta.RecentBatch
-	(*Lease)(nil),        // 14: virga.meta.Lease
-	(*Gateway)(nil),      // 15: virga.meta.Gateway
-	(*Listener)(nil),     // 16: virga.meta.Listener
-	(*Lane)(nil),         // 17: virga.meta.Lane
-	nil,                  // 18: virga.meta.Properties.ValuesEntry
-	nil,                  // 19: virga.meta.Topic.OverridesEntry
-	(*Places)(nil),       // 20: virga.meta.Places
+	(*Lease)(nil),        // 13: virga.meta.Lease
+	(*Gateway)(nil),      // 14: virga.meta.Gateway
+	(*Listener)(nil),     // 15: virga.meta.Listener
+	(*Lane)(nil),         // 16: virga.meta.Lane
+	nil,                  // 17: virga.meta.Properties.ValuesEntry
+	nil,                  // 18: virga.meta.Topic.OverridesEntry
+	(*Places)(nil),       // 19: virga.meta.Places
 }
 var file_internal_metapb_rows_proto_depIdxs = []int32{
-	18, // 0: virga.meta.Properties.values:type_name -> virga.meta.Properties.ValuesEntry
-	19, // 1: virga.meta.Topic.overrides:type_name -> virga.meta.Topic.OverridesEntry
+	17, // 0: virga.meta.Properties.values:type_name -> virga.meta.Properties.ValuesEntry
+	18, // 1: virga.meta.Topic.overrides:type_name -> virga.meta.Topic.OverridesEntry
 	2,  // 2: virga.meta.DeletedTopic.topic:type_name -> virga.meta.Topic
 	5,  // 3: virga.meta.Bounds.epochs:type_name -> virga.meta.EpochStart
 	9,  // 4: virga.meta.Extent.spans:type_name -> virga.meta.Span
-	20, // 5: virga.meta.Extent.places:type_name -> virga.meta.Places
+	19, // 5: virga.meta.Extent.places:type_name -> virga.meta.Places
 	7,  // 6: virga.meta.Extent.marker:type_name -> virga.meta.Marker
 	10, // 7: virga.meta.Span.block:type_name -> virga.meta.Block
-	20, // 8: virga.meta.Segment.places:type_name -> virga.meta.Places
-	13, // 9: virga.meta.Producer.recent:type_name -> virga.meta.RecentBatch
-	15, // 10: virga.meta.Lease.gateway:type_name -> virga.meta.Gateway
-	16, // 11: virga.meta.Gateway.listeners:type_name -> virga.meta.Listener
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	19, // 8: virga.meta.Segment.places:type_name -> virga.meta.Places
+	14, // 9: virga.meta.Lease.gateway:type_name -> virga.meta.Gateway
+	15, // 10: virga.meta.Gateway.listeners:type_name -> virga.meta.Listener
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_internal_metapb_rows_proto_init() }
@@ -1738,7 +1664,7 @@ func file_internal_metapb_rows_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_metapb_rows_proto_rawDesc), len(file_internal_metapb_rows_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

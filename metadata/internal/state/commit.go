@@ -36,6 +36,8 @@ func (a *applier) commit(c *metapb.Commit) error {
 		return fault.Unavailable.Errorf("segment %s is only on disks that have been decommissioned", id)
 	}
 	a.tx.Grow(rowsPerBatch*len(c.GetPartitions()) + rowsPerCommit)
+	a.result.Verdicts = make([]*metapb.Verdict, 0, len(c.GetPartitions()))
+	a.changes.Partitions = make([]*metapb.PartitionChange, 0, len(c.GetPartitions()))
 	contents := &metapb.Contents{}
 	existing := a.partitionSet()
 	for _, part := range c.GetPartitions() {

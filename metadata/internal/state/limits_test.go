@@ -25,7 +25,7 @@ func TestTheLargestCommitFitsOneCommand(t *testing.T) {
 	lease := r.apply(&metapb.Command{Body: &metapb.Command_OpenLease{OpenLease: &metapb.OpenLease{}}}).GetLease()
 	// Each batch has a partition to itself, and in the end a full history.
 	const records = 1 << 28
-	for n := range uint64(recentBatches + 1) {
+	for n := range uint64(metapb.RecentBatches + 1) {
 		c := &metapb.Commit{Segment: ids.Segment{Serial: n}.Append(nil), SegmentBytes: math.MaxInt32}
 		for i := range int32(MaxCommitBatches) {
 			c.Partitions = append(c.Partitions, &metapb.CommitPartition{

@@ -8,10 +8,6 @@ import (
 	"virga/internal/metapb"
 )
 
-// recentBatches is how many batches an idempotent client may have in flight,
-// and so how many it can send again.
-const recentBatches = 5
-
 // admit decides whether a batch gets the partition's next offsets, and if so
 // records it for its producer and its transaction.
 func (a *applier) admit(p ids.Partition, b *metapb.CommitBatch, bounds *metapb.Bounds, expiryMs int64) *metapb.Verdict {
@@ -27,9 +23,9 @@ func (a *applier) admit(p ids.Partition, b *metapb.CommitBatch, bounds *metapb.B
 		return &metapb.Verdict{Base: base}
 	}
 	key := producerKey(p, ids.Producer(b.GetProducer()))
-	producer, next := get[metapb.Producer](&a.rows, key), &metapb.Producer{Id: b.GetProducer(), Epoch: b.GetEpoch(), WrittenMs: a.nowMs}
+	producer := get[metapb.Producer](&a.rows, key)
 	if producer != nil && producer.FirstOpen != nil {
-		if next.FirstOpen = producer.FirstOpen; !b.GetTransactional() {
+		if !b.GetTransactional() {
 			return refused(fault.InvalidTransaction)
 		}
 	} else if expiryMs > 0 && a.nowMs-producer.GetWrittenMs() >= expiryMs {
@@ -42,18 +38,19 @@ func (a *applier) admit(p ids.Partition, b *metapb.CommitBatch, bounds *metapb.B
 		a.holdPartition(joining, p)
 		a.putTransaction(joining)
 	}
-	if b.GetTransactional() && next.FirstOpen == nil {
-		next.FirstOpen = &base
+	if producer == nil {
+		producer = &metapb.Producer{Id: b.GetProducer()}
+	}
+	if b.GetTransactional() && producer.FirstOpen == nil {
+		producer.FirstOpen = new(base)
 		a.unsettle(p, bounds)
 	}
-	var recent []*metapb.RecentBatch
-	if producer.GetEpoch() == b.GetEpoch() {
-		recent = producer.GetRecent()
+	if producer.GetEpoch() != b.GetEpoch() {
+		producer.Epoch, producer.Recent = b.GetEpoch(), nil
 	}
-	recent = append(recent, &metapb.RecentBatch{Sequence: b.GetSequence(), Records: b.GetRecords(), Base: base, MaxTimestamp: b.GetMaxTimestamp()})
-	next.HasMarker = producer.GetHasMarker()
-	next.Recent = recent[max(0, len(recent)-recentBatches):]
-	a.put(key, next)
+	producer.WrittenMs, producer.MarkerMs = a.nowMs, 0
+	producer.Remember(metapb.RecentBatch{Sequence: b.GetSequence(), Records: b.GetRecords(), Base: base, MaxTimestamp: b.GetMaxTimestamp()})
+	a.put(key, producer)
 	return &metapb.Verdict{Base: base}
 }
 
@@ -66,11 +63,11 @@ func checkSequence(producer *metapb.Producer, b *metapb.CommitBatch) *metapb.Ver
 	}
 	var next int32
 	if b.GetEpoch() == producer.GetEpoch() {
-		for _, r := range producer.GetRecent() {
-			if r.GetSequence() == b.GetSequence() && r.GetRecords() == b.GetRecords() {
-				return &metapb.Verdict{Duplicate: true, Base: r.GetBase(), FirstTimestamp: r.GetMaxTimestamp()}
+		for r := range producer.Batches() {
+			if r.Sequence == b.GetSequence() && r.Records == b.GetRecords() {
+				return &metapb.Verdict{Duplicate: true, Base: r.Base, FirstTimestamp: r.MaxTimestamp}
 			}
-			next = (r.GetSequence() + r.GetRecords()) & math.MaxInt32
+			next = r.NextSequence()
 		}
 	}
 	// Sequences wrap, so half of the circle counts as ahead.
