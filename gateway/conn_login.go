@@ -75,6 +75,7 @@ func (c *conn) answerRequest() error {
 	defer call.releaseRequest()
 	defer c.gateway.metrics.observe(call)
 	response := call.run()
+	c.gateway.metrics.countErrors(call, response)
 	if response == nil {
 		return errRefused
 	}

@@ -206,6 +206,7 @@ func (p *produce) reply() kmsg.Response {
 		p.conn.stopReading()
 	}
 	if p.request.Acks == 0 {
+		p.conn.gateway.metrics.countErrors(p.call, p.response)
 		return nil
 	}
 	p.response.ThrottleMillis = p.conn.produceThrottle()

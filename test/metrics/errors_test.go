@@ -8,7 +8,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"virga/internal/batchtest"
 	"virga/internal/node/nodetest"
+	"virga/internal/simnet"
 )
 
 // expectErrors expects each pair of API and error once, and no other.
@@ -38,6 +40,22 @@ func TestErrorsAreCountedByAPI(t *testing.T) {
 			[2]string{"OffsetCommit", "UNKNOWN_TOPIC_OR_PARTITION"},
 			[2]string{"Heartbeat", "UNKNOWN_MEMBER_ID"},
 			[2]string{"InitProducerId", "INVALID_TRANSACTION_TIMEOUT"})
+	})
+}
+
+func TestFailedLoginsAndUnansweredWritesAreCounted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := nodetest.StartOn(t, simnet.New().Host("node"), "node:9092", nodetest.SASL("admin:secret"))
+		stranger := n.Dial()
+		nodetest.Do[*kmsg.SASLHandshakeResponse](stranger, &kmsg.SASLHandshakeRequest{Version: 1, Mechanism: "PLAIN"})
+		nodetest.Do[*kmsg.SASLAuthenticateResponse](stranger, &kmsg.SASLAuthenticateRequest{Version: 2, SASLAuthBytes: []byte("\x00admin\x00wrong")})
+		writer, request := n.Dial().Login("admin", "secret"), nodetest.ProduceRequest("missing", 0, batchtest.Of("x").Bytes())
+		request.Acks = 0
+		writer.Send(request)
+		if _, err := writer.ReadFrame(); err == nil {
+			t.Fatal("a write with acks=0 was answered")
+		}
+		expectErrors(t, n, [2]string{"SaslAuthenticate", "SASL_AUTHENTICATION_FAILED"}, [2]string{"Produce", "UNKNOWN_TOPIC_OR_PARTITION"})
 	})
 }
 

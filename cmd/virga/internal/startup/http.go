@@ -17,6 +17,9 @@ import (
 // httpTimeout bounds each part of an exchange with a slow or idle client.
 const httpTimeout = 30 * time.Second
 
+// maxScrapes bounds the copies of all metrics that are in memory. One more gets a 503.
+const maxScrapes = 16
+
 // ServeHTTP answers probes, scrapes and browsers until Close, from before the node starts.
 func (p *Process) ServeHTTP(ready func() bool, console http.HandlerFunc) {
 	mux := http.NewServeMux()
@@ -28,7 +31,7 @@ func (p *Process) ServeHTTP(ready func() bool, console http.HandlerFunc) {
 		}
 		_, _ = io.WriteString(w, "ready\n")
 	})
-	mux.Handle("GET /metrics", promhttp.HandlerFor(p.registry, promhttp.HandlerOpts{}))
+	mux.Handle("GET /metrics", promhttp.HandlerFor(p.registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))
 	if p.profiling {
 		// Not pprof.Cmdline: the arguments may hold secrets.
 		mux.HandleFunc("GET /debug/pprof/", pprof.Index)
