@@ -134,6 +134,20 @@ func (b broker) describe() string {
 			fmt.Fprintf(&text, "group %s is at %s %d@%d %q %v\n", group, o.Topic, o.Partition, o.At, o.Metadata, o.Err)
 		}
 	}
+	for _, g := range must(admin.DescribeGroups(b.ctx, "classic"))(t) {
+		for _, m := range g.Members {
+			assigned, _ := m.Assigned.AsConsumer()
+			fmt.Fprintln(&text, "group", g.Group, "is", g.State, "with", m.MemberID, "on", assigned.Topics[0].Topic, assigned.Topics[0].Partitions)
+		}
+	}
+	for _, g := range must(admin.DescribeConsumerGroups(b.ctx, "modern"))(t) {
+		for _, m := range g.Members {
+			fmt.Fprintln(&text, "group", g.Group, "is", g.State, "with", m.MemberID, "on", m.Assignment.Sorted())
+		}
+	}
+	for _, q := range must(admin.DescribeClientQuotas(b.ctx, false, nil))(t) {
+		fmt.Fprintln(&text, "quota", q.Entity, q.Values)
+	}
 	everything := kadm.NewACLs().AnyResource().ResourcePatternType(kadm.ACLPatternAny).Operations().Allow().AllowHosts().Deny().DenyHosts()
 	for _, result := range must(admin.DescribeACLs(b.ctx, everything))(t) {
 		check(t, result.Err)

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
@@ -81,8 +82,13 @@ func (b broker) checkReader() {
 	}
 }
 
-// writeOn takes over the transaction that was left open, and adds to every topic.
+// writeOn brings a deleted topic back, takes over the transaction that was left open,
+// and adds to every topic.
 func (b broker) writeOn() {
+	b.command("topic", "undelete", "recoverable")
+	if records := b.read("recoverable", 0, kgo.ReadCommitted()); len(records) != 1 || string(records[0].Value) != "brought back" {
+		b.t.Errorf("the topic that was deleted came back with %v", records)
+	}
 	topics := must(b.admin().ListTopics(b.ctx))(b.t).Names()
 	producer := b.client(kgo.TransactionalID("undecided"))
 	check(b.t, producer.BeginTransaction())
@@ -91,6 +97,9 @@ func (b broker) writeOn() {
 	}
 	check(b.t, producer.EndTransaction(b.ctx, kgo.TryCommit))
 	b.Restart()
+	if o, _ := must(b.admin().FetchOffsets(kadm.RequireStable(b.ctx), "bookmarks"))(b.t).Lookup("local", 1); o.At != 2 || o.Err != nil {
+		b.t.Errorf("the transaction that was never committed left the group at %+v", o)
+	}
 	for _, topic := range topics {
 		records := b.read(topic, 0, kgo.ReadCommitted())
 		if n := len(records); n == 0 || string(records[n-1].Key) != "later" || topic == "undecided" && n != 1 {
