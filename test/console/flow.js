@@ -84,6 +84,8 @@ const steps = {
     await enter({ Value: "5000" });
     await finish("Save");
     await see("set on the topic", row("max.message.bytes").filter({ hasText: "5000" }));
+    const edited = await row("max.message.bytes").boundingBox();
+    assert.ok(edited.y >= 0 && edited.y < page.viewportSize().height, "the property has left the view");
     await picture("properties");
   },
 
@@ -93,7 +95,7 @@ const steps = {
     await picture("groups");
     await role("link", "billing").click();
     await role("heading", "Partitions").waitFor();
-    assert.deepEqual(await page.locator("td:has(progress)").allTextContents(), ["0", "7", "35"]);
+    assert.deepEqual(await page.locator("td:has(+ .bar)").allTextContents(), ["0", "7", "35"]);
     await picture("group");
   },
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -71,5 +72,9 @@ func deleteACL(c *conn, a acl) error {
 	if err != nil {
 		return err
 	}
-	return c.refusal(response.Results[0].ErrorCode, response.Results[0].ErrorMessage, "delete the ACL")
+	result := response.Results[0]
+	if result.ErrorCode == 0 && len(result.MatchingACLs) == 0 {
+		result.ErrorCode = kerr.ResourceNotFound.Code
+	}
+	return c.refusal(result.ErrorCode, result.ErrorMessage, "delete the ACL")
 }

@@ -1,11 +1,22 @@
 package console
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"virga/internal/property"
+)
+
+// A group's consumers choose its size and its texts, so a page shows only so much.
+const (
+	// maxGroupRows bounds the members, and the partitions: those with the most lag stay.
+	maxGroupRows = 1000
+	maxIDBytes   = 256
 )
 
 type group struct {
@@ -16,6 +27,8 @@ type group struct {
 	Lag         int64    `json:"lag"`
 	Topics      []string `json:"topics"`
 	MemberCount int      `json:"member_count"`
+	// PartitionCount is set if Partitions has only some.
+	PartitionCount int `json:"partition_count,omitempty"`
 	// Error is for a listing, where one group must not hide the others. Members and
 	// Partitions are left out of it.
 	Error      string     `json:"error,omitempty"`
@@ -30,12 +43,23 @@ type member struct {
 	ClientID string `json:"client_id"`
 	Host     string `json:"host"`
 
-	assigned []partition
+	assigned []kmsg.ConsumerMemberAssignmentTopic
 }
 
+func newMember(id, clientID, host string) *member {
+	clip := func(text string) string {
+		if len(text) > maxIDBytes {
+			return strings.ToValidUTF8(text[:maxIDBytes], "") + "…"
+		}
+		return text
+	}
+	return &member{ID: clip(id), ClientID: clip(clientID), Host: host}
+}
+
+// assign ignores what cannot be a topic: nothing checks a classic group's assignments.
 func (m *member) assign(topic string, indexes []int32) {
-	for _, index := range indexes {
-		m.assigned = append(m.assigned, partition{topic, index})
+	if property.CheckTopicName(topic) == nil {
+		m.assigned = append(m.assigned, kmsg.ConsumerMemberAssignmentTopic{Topic: topic, Partitions: indexes})
 	}
 }
 
@@ -69,7 +93,12 @@ func describeGroup(c *conn, in named) (*group, error) {
 	if err != nil {
 		return nil, err
 	}
-	return groups[0], groups[0].err
+	g := groups[0]
+	if g.Members = g.Members[:min(len(g.Members), maxGroupRows)]; len(g.Partitions) > maxGroupRows {
+		slices.SortStableFunc(g.Partitions, func(a, b progress) int { return cmp.Compare(b.Lag, a.Lag) })
+		g.PartitionCount, g.Partitions = len(g.Partitions), g.Partitions[:maxGroupRows]
+	}
+	return g, g.err
 }
 
 // groups describes groups of either protocol, with their lag.
@@ -95,7 +124,7 @@ func (c *conn) groups(names []string) ([]*group, error) {
 		}
 		g.Type, g.State, g.err = "consumer", described.State, c.refusal(described.ErrorCode, described.ErrorMessage, "open the group %q", g.Name)
 		for _, d := range described.Members {
-			m := &member{ID: d.MemberID, ClientID: d.ClientID, Host: d.ClientHost}
+			m := newMember(d.MemberID, d.ClientID, d.ClientHost)
 			for _, topic := range d.Assignment.TopicPartitions {
 				m.assign(topic.Topic, topic.Partitions)
 			}
@@ -119,7 +148,7 @@ func (c *conn) describeClassic(names []string, byName map[string]*group) error {
 		g := byName[described.Group]
 		g.Type, g.State, g.err = "classic", described.State, c.refusal(described.ErrorCode, described.ErrorMessage, "open the group %q", g.Name)
 		for _, d := range described.Members {
-			m := &member{ID: d.MemberID, ClientID: d.ClientID, Host: d.ClientHost}
+			m := newMember(d.MemberID, d.ClientID, d.ClientHost)
 			var assignment kmsg.ConsumerMemberAssignment
 			if described.ProtocolType == "consumer" && assignment.ReadFrom(d.MemberAssignment) == nil {
 				for _, topic := range assignment.Topics {

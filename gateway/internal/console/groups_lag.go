@@ -3,10 +3,15 @@ package console
 import (
 	"cmp"
 	"maps"
+	"net/http"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
+
+// maxLagPartitions bounds the partitions of all the groups in one call. A group that
+// does not fit is shown without its lag.
+const maxLagPartitions = 100_000
 
 // progress is a group's place in a partition. A number that is unknown is -1.
 type progress struct {
@@ -20,27 +25,20 @@ type progress struct {
 
 // addProgress covers each partition that a group is assigned or has an offset for.
 func (c *conn) addProgress(groups []*group) error {
-	commits, err := c.commits(groups)
+	committed, err := c.commits(groups)
 	if err != nil {
 		return err
 	}
-	all := map[partition]bool{}
+	all, room := map[partition]bool{}, maxLagPartitions
 	for _, g := range groups {
-		rows := map[partition]progress{}
-		for p, offset := range commits[g.Name] {
-			rows[p] = progress{partition: p, Committed: offset}
-		}
-		for _, m := range g.Members {
-			for _, p := range m.assigned {
-				row := cmp.Or(rows[p], progress{partition: p, Committed: -1})
-				row.Member = m
-				rows[p] = row
-			}
-		}
 		g.MemberCount = len(g.Members)
-		g.Partitions = slices.SortedFunc(maps.Values(rows), func(a, b progress) int {
-			return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Index, b.Index))
-		})
+		size := g.size(committed[g.Name])
+		if size > room {
+			g.err = problemf(http.StatusInsufficientStorage, "the console works out the lag of %d partitions at once, and this group's %d do not fit; "+
+				"search for it alone, or use the command line", maxLagPartitions, size)
+			continue
+		}
+		room, g.Partitions = room-size, g.places(committed[g.Name])
 		for _, row := range g.Partitions {
 			all[row.partition], g.Topics = true, append(g.Topics, row.Topic)
 		}
@@ -75,8 +73,49 @@ func (c *conn) addProgress(groups []*group) error {
 	return nil
 }
 
+type commits = []kmsg.OffsetFetchResponseGroupTopic
+
+// size is at least half of the rows that places would return.
+func (g *group) size(topics commits) int {
+	var committed, assigned int
+	for _, topic := range topics {
+		committed += len(topic.Partitions)
+	}
+	for _, m := range g.Members {
+		for _, topic := range m.assigned {
+			assigned += len(topic.Partitions)
+		}
+	}
+	return max(committed, assigned)
+}
+
+// places returns the group's partitions in order, with no lag yet.
+func (g *group) places(topics commits) []progress {
+	rows := map[partition]progress{}
+	for _, topic := range topics {
+		for _, committed := range topic.Partitions {
+			if p := (partition{topic.Topic, committed.Partition}); committed.ErrorCode == 0 && committed.Offset >= 0 {
+				rows[p] = progress{partition: p, Committed: committed.Offset}
+			}
+		}
+	}
+	for _, m := range g.Members {
+		for _, topic := range m.assigned {
+			for _, index := range topic.Partitions {
+				p := partition{topic.Topic, index}
+				row := cmp.Or(rows[p], progress{partition: p, Committed: -1})
+				row.Member = m
+				rows[p] = row
+			}
+		}
+	}
+	return slices.SortedFunc(maps.Values(rows), func(a, b progress) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Index, b.Index))
+	})
+}
+
 // commits returns the committed offsets by group.
-func (c *conn) commits(groups []*group) (map[string]map[partition]int64, error) {
+func (c *conn) commits(groups []*group) (map[string]commits, error) {
 	request, byName := &kmsg.OffsetFetchRequest{}, map[string]*group{}
 	for _, g := range groups {
 		request.Groups, byName[g.Name] = append(request.Groups, kmsg.OffsetFetchRequestGroup{Group: g.Name}), g
@@ -85,17 +124,10 @@ func (c *conn) commits(groups []*group) (map[string]map[partition]int64, error) 
 	if err != nil {
 		return nil, err
 	}
-	commits := map[string]map[partition]int64{}
+	found := map[string]commits{}
 	for _, fetched := range response.Groups {
 		g := byName[fetched.Group]
-		g.err, commits[g.Name] = cmp.Or(g.err, c.refusal(fetched.ErrorCode, nil, "read the offsets of the group %q", g.Name)), map[partition]int64{}
-		for _, topic := range fetched.Topics {
-			for _, p := range topic.Partitions {
-				if p.ErrorCode == 0 && p.Offset >= 0 {
-					commits[g.Name][partition{topic.Topic, p.Partition}] = p.Offset
-				}
-			}
-		}
+		g.err, found[g.Name] = cmp.Or(g.err, c.refusal(fetched.ErrorCode, nil, "read the offsets of the group %q", g.Name)), fetched.Topics
 	}
-	return commits, nil
+	return found, nil
 }

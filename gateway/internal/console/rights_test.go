@@ -66,6 +66,7 @@ func TestACLsBindTheConsole(t *testing.T) {
 		admin.expect(http.StatusBadRequest, "acls/delete", topicACL("ALLOW", "ANY", "*"), "not a filter")
 		admin.expect(http.StatusBadRequest, "acls/create", "["+topicACL("ALLOW", "ANY", "*")+"]", "INVALID_REQUEST")
 		admin.ok("acls/delete", reading)
+		admin.expect(http.StatusNotFound, "acls/delete", reading, "does not exist")
 		admin.ok("acls/list", `{}`, `"rows":[`+topicACL("ALLOW", "DESCRIBE", "*")+`]`)
 		time.Sleep(time.Second)
 		user.expect(http.StatusForbidden, "records/read", read)

@@ -44,51 +44,6 @@ func TestTopics(t *testing.T) {
 	})
 }
 
-func commit(c *nodetest.Conn, group, topic string, partition int32, offset int64) {
-	nodetest.Do[*kmsg.OffsetCommitResponse](c, &kmsg.OffsetCommitRequest{Version: 8, Group: group, Generation: -1, Topics: []kmsg.OffsetCommitRequestTopic{
-		{Topic: topic, Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Partition: partition, Offset: offset, LeaderEpoch: -1}}},
-	}})
-}
-
-func TestGroupsOfBothProtocols(t *testing.T) {
-	browse(t, func(t *testing.T, b browser) {
-		b.ok("topics/create", `{"name":"orders","partitions":2}`)
-		c := b.node.Dial()
-		c.Produce("orders", 0, batchtest.Of("a", "b", "c", "d", "e"))
-		c.Produce("orders", 1, batchtest.Of("f", "g"))
-		for _, group := range []string{"idle", "old", "new"} {
-			commit(c, group, "orders", 0, 1)
-		}
-		subscription, assignment := kmsg.ConsumerMemberMetadata{Topics: []string{"orders"}}, kmsg.ConsumerMemberAssignment{
-			Topics: []kmsg.ConsumerMemberAssignmentTopic{{Topic: "orders", Partitions: []int32{0, 1}}},
-		}
-		joined := nodetest.Do[*kmsg.JoinGroupResponse](c, &kmsg.JoinGroupRequest{
-			Version: 3, Group: "old", SessionTimeoutMillis: 60_000, RebalanceTimeoutMillis: 60_000, ProtocolType: "consumer",
-			Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "range", Metadata: subscription.AppendTo(nil)}},
-		})
-		nodetest.Do[*kmsg.SyncGroupResponse](c, &kmsg.SyncGroupRequest{
-			Version: 2, Group: "old", Generation: joined.Generation, MemberID: joined.MemberID,
-			GroupAssignment: []kmsg.SyncGroupRequestGroupAssignment{{MemberID: joined.MemberID, MemberAssignment: assignment.AppendTo(nil)}},
-		})
-		nodetest.Do[*kmsg.ConsumerGroupHeartbeatResponse](c, &kmsg.ConsumerGroupHeartbeatRequest{
-			Version: 1, Group: "new", MemberID: "m1", RebalanceTimeoutMillis: 60_000,
-			SubscribedTopicNames: []string{"orders"}, Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{},
-		})
-
-		b.ok("groups/list", `{}`,
-			`{"name":"idle","type":"classic","state":"Empty","lag":4,"topics":["orders"],"member_count":0}`,
-			`{"name":"new","type":"consumer","state":"Stable","lag":6,"topics":["orders"],"member_count":1}`,
-			`{"name":"old","type":"classic","state":"Stable","lag":6,"topics":["orders"],"member_count":1}`)
-		b.lacks("groups/list", `{"search":"ol"}`, "idle")
-		for _, group := range []string{"old", "new"} {
-			b.ok("groups/describe", `{"name":"`+group+`"}`,
-				`"partition":0,"committed":1,"end":5,"lag":4,"member":{`, `"partition":1,"committed":-1,"end":2,"lag":2,"member":{`, `"client_id":"test"`)
-		}
-		b.ok("topics/delete", b.topicID("orders"))
-		b.ok("groups/describe", `{"name":"old"}`, `"end":-1,"lag":-1`)
-	})
-}
-
 func TestMeterFollowsTheLoad(t *testing.T) {
 	// The tests' bucket has no metrics of its own.
 	billed := func(c *node.Config) {

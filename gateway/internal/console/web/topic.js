@@ -83,7 +83,7 @@ function propertiesTab(topic, refresh) {
     ["Value", (p) => h("code.clip", p.value)],
     ["Source", (p) => (p.own ? badge("set on the topic", "accent") : h("span.muted", "default"))],
     ["", (p) => h("button.small", { "aria-label": `Edit ${p.name}`, onclick: () => editProperty(topic, p, refresh) }, "Edit"), ".number"],
-  ], topic.configs.toSorted((a, b) => b.own - a.own));
+  ], topic.configs);
 }
 
 const tabs = new Map([["records"], ["partitions", partitionsTab], ["properties", propertiesTab]]);
