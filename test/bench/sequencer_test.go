@@ -22,7 +22,7 @@ import (
 // BenchmarkSequencer has three metadata nodes commit segments that were never
 // written. Each has one idempotent batch for each of its partitions.
 func BenchmarkSequencer(b *testing.B) {
-	const gateways, partitions, commits = 4, 256, 250
+	const gateways, partitions, commits = 4, 256, 1000
 	medians(b, func(int) map[string]float64 {
 		peers := []string{rig.FreeAddr(b), rig.FreeAddr(b), rig.FreeAddr(b)}
 		nodes := startMembers(b, peers, []string{"metadata", "metadata", "metadata", "gateway"},
