@@ -60,6 +60,7 @@ func startProduce(c *call) func() kmsg.Response {
 	if err != nil || c.rightsUnknown != nil {
 		c.conn.stream.Break()
 	}
+	write.Buffer = c.frame.TakeBuffer()
 	p.receipt = c.conn.stream.Append(ctx, write)
 	c.inUse = p.receipt.Done()
 	return p.reply

@@ -23,6 +23,8 @@ type flight struct {
 	id      ids.Segment
 	number  ids.Number
 	entries []*entry
+	// full is set unless the segment was sealed by time.
+	full bool
 
 	// These are set before uploaded is closed. By then entries is grouped by
 	// partition, and placements says where each one's bytes are.
@@ -70,6 +72,9 @@ func (f *flight) encode(header segment.Header) []byte {
 		f.placements[i] = w.Add(e.partition, e.topicName, e.batch)
 	}
 	data, blocks := w.Finish()
+	for i, e := range f.entries {
+		e.move(f.placements[i].In(data, blocks, len(e.batch)))
+	}
 	f.size, f.blocks = int64(len(data)), blocks
 	return data
 }

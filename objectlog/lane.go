@@ -22,6 +22,9 @@ const (
 	// stallingRequests is how many requests an untuned producer leaves unanswered
 	// before it stops sending.
 	stallingRequests = 5
+	// A stalled producer gets an early seal only behind fewer than maxEarlyFlights.
+	// With more, it waits for the bucket or the sequencer and not for the interval.
+	maxEarlyFlights = 3
 	// throttledInterval is the least time between seals, full or not, while
 	// merging is far behind.
 	throttledInterval = time.Second
@@ -38,12 +41,11 @@ type lane struct {
 	workers sync.WaitGroup
 
 	// The writer's lock guards the rest.
-	buffer    buffer
-	window    window
-	sealedAt  time.Time
-	number    ids.Number
-	uploading int
-	inFlight  int
+	buffer   buffer
+	window   window
+	sealedAt time.Time
+	number   ids.Number
+	inFlight int
 }
 
 func newLane(w *writer, to destination, id ids.Lane) *lane {
@@ -96,7 +98,7 @@ func (l *lane) sealWhatIsDue() (wait time.Duration, timed bool) {
 			if interval = 0; l.inFlight > 0 {
 				return 0, false
 			}
-		case l.uploading == 0 && l.buffer.stalls():
+		case l.inFlight < maxEarlyFlights && l.buffer.stalls():
 			interval /= 2
 		}
 		if wait := interval - time.Since(l.sealedAt); wait > 0 {
@@ -132,16 +134,15 @@ func (l *lane) seal() {
 	l.log.metrics.segments.Inc()
 	l.log.metrics.buffer.Observe(l.sealedAt.Sub(l.buffer.since).Seconds())
 	l.number++
-	l.uploading++
 	l.inFlight++
+	full := l.buffer.full(l.window.segmentBytes())
 	entries, size := l.buffer.take(l.window.segmentBytes())
-	f, end := &flight{id: l.session.NewSegment(), number: l.number, entries: entries, uploaded: make(chan struct{})}, l.window.begin(size)
+	f, end := &flight{id: l.session.NewSegment(), number: l.number, entries: entries, full: full, uploaded: make(chan struct{})}, l.window.begin(size)
 	l.flights <- f // inFlight says that there is room
 	l.workers.Go(func() {
 		l.upload(f)
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.uploading--
 		end(f.err)
 		l.poke()
 	})

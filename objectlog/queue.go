@@ -84,6 +84,7 @@ func (l *lane) judge(e *entry, v *metapb.Verdict) {
 	before, _ := slices.BinarySearchFunc(q.held, e.arrival, func(h *entry, arrival uint64) int { return cmp.Compare(h.arrival, arrival) })
 	switch kind := fault.Kind(v.GetRefusal()); {
 	case kind == fault.EarlySequence:
+		e.move(slices.Clone(e.batch)) // or it would keep its whole segment alive
 		q.held = slices.Insert(q.held, before, e)
 		if !q.gap() {
 			q.since = time.Now()

@@ -3,6 +3,7 @@ package objectlog_test
 import (
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -75,6 +76,24 @@ func TestAStalledProducerAtMostDoublesTheRate(t *testing.T) {
 	})
 }
 
+func TestAStalledProducerDoesNotWaitOutASlowUpload(t *testing.T) {
+	simulate(t, func(t *testing.T, r *remote) {
+		const upload = 150 * time.Millisecond
+		r.onPut = func(int32, string) buckettest.Fault { return buckettest.Fault{Delay: upload} }
+		start := time.Now()
+		for range 5 {
+			send(r.conn, batchtest.Of("x"))
+			synctest.Wait()
+		}
+		for i := range int64(5) {
+			r.expect(r.conn, i, nil)
+		}
+		if took := time.Since(start); took != flushInterval/2+upload {
+			t.Errorf("took %s", took)
+		}
+	})
+}
+
 func TestFullSegmentsUploadInParallelAndCommitInOrder(t *testing.T) {
 	simulate(t, func(t *testing.T, r *remote) {
 		// Each upload ends before the one ahead of it.
@@ -85,6 +104,7 @@ func TestFullSegmentsUploadInParallelAndCommitInOrder(t *testing.T) {
 		start, value := time.Now(), strings.Repeat("v", 1_000_000)
 		for range batches {
 			send(r.conn, batchtest.Of(value))
+			synctest.Wait() // or the first seal might take two
 		}
 		for i := range int64(batches) {
 			r.expect(r.conn, i, nil)
@@ -103,6 +123,22 @@ func TestASlowUploadIsHedged(t *testing.T) {
 		r.expect(r.conn, 0, nil)
 		if took := time.Since(start); took > time.Second || r.Metric("virga_log_hedged_uploads_total") != 1 {
 			t.Errorf("acknowledged after %s", took)
+		}
+	})
+}
+
+func TestAtMostOneTimedUploadInFiveIsHedged(t *testing.T) {
+	simulate(t, func(t *testing.T, r *remote) {
+		const writes, saved = 200, 4
+		r.onPut = func(n int32, _ string) buckettest.Fault {
+			return buckettest.Fault{Delay: []time.Duration{time.Second, 0, 0}[n%3]}
+		}
+		for i := range int64(writes) {
+			send(r.conn, batchtest.Of("x"))
+			r.expect(r.conn, i, nil)
+		}
+		if hedges := r.Metric("virga_log_hedged_uploads_total"); hedges < writes/5 || hedges > writes/5+saved {
+			t.Errorf("%v hedges in %d uploads", hedges, writes)
 		}
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"virga/internal/fault"
 	"virga/internal/ids"
 	"virga/internal/property"
+	"virga/internal/spare"
 	"virga/metadata"
 	"virga/objectlog/internal/batch"
 	"virga/objectlog/storage"
@@ -60,6 +61,9 @@ type Write struct {
 // Request is what Append takes.
 type Request struct {
 	Writes []Write
+	// Buffer, if set, holds the writes' records. The log returns it, as soon as they
+	// have been copied into segments or refused.
+	Buffer *spare.Buffer
 	// AllowZstd is false for a client too old to read it.
 	AllowZstd bool
 	// ProducerExpiry is how long a silent producer's sequence is remembered.
@@ -90,6 +94,16 @@ type Receipt struct {
 	outcomes []Appended
 	pending  atomic.Int32
 	done     chan struct{}
+	// borrowers counts Append, and the entries whose batch is still in buffer.
+	buffer    *spare.Buffer
+	borrowers atomic.Int32
+}
+
+func (r *Receipt) endBorrowing() {
+	if r.borrowers.Add(-1) == 0 {
+		r.buffer.Return()
+		r.buffer = nil
+	}
 }
 
 // Done is closed when every write has its outcome.
@@ -107,6 +121,7 @@ type entry struct {
 	batch     batch.Batch
 	expiry    time.Duration
 	lastTry   bool
+	moved     bool // out of the request's buffer
 	txn       Transaction
 	to        destination
 	caching   storage.Caching
@@ -122,10 +137,12 @@ type entry struct {
 // are stored, and waits only for memory: if ctx ends first, the stream breaks.
 // Calls must not overlap.
 func (s *Stream) Append(ctx context.Context, request Request) *Receipt {
-	r := &Receipt{outcomes: make([]Appended, len(request.Writes)), done: make(chan struct{})}
+	r := &Receipt{outcomes: make([]Appended, len(request.Writes)), done: make(chan struct{}), buffer: request.Buffer}
 	r.pending.Store(1)
+	r.borrowers.Store(1)
 	s.writer.begin(s)
 	defer s.writer.end(s, r)
+	defer r.endBorrowing()
 
 	// The batches go in together, or an idle lane would seal after the first.
 	entries := make([]*entry, 0, len(request.Writes))
@@ -147,6 +164,7 @@ func (s *Stream) Append(ctx context.Context, request Request) *Receipt {
 			}
 		}
 		r.pending.Add(1)
+		r.borrowers.Add(1)
 		entries = append(entries, &entry{
 			stream: s, partition: w.Partition, topicName: w.TopicName, batch: b, expiry: request.ProducerExpiry,
 			grant: grant, receipt: r, slot: i, txn: request.Transaction, topicPartitions: w.TopicPartitions,
@@ -199,8 +217,17 @@ func (e *entry) weight() int {
 	return 1
 }
 
+// move replaces the entry's batch with a copy, or with nil once it has no use.
+func (e *entry) move(to batch.Batch) {
+	if e.batch = to; !e.moved {
+		e.moved = true
+		e.receipt.endBorrowing()
+	}
+}
+
 // settle gives the entry its outcome. The caller holds the writer's lock.
 func (e *entry) settle(outcome Appended) {
+	e.move(nil)
 	e.grant.Release()
 	e.receipt.outcomes[e.slot] = outcome
 	e.stream.countDown(e.receipt)

@@ -9,14 +9,27 @@ import (
 )
 
 const (
-	// An upload is slow once it has taken slowFactor times the usual, and at least
-	// minHedgeDelay.
-	slowFactor    = 3
+	// minHedgeDelay is the least time after which an upload counts as slow.
 	minHedgeDelay = 200 * time.Millisecond
 	// Each upload earns a part of a hedge, up to a few saved. A bucket that is slow
-	// for everyone thus gets a twentieth more requests, not twice as many.
-	uploadsPerHedge = 20
-	maxSavedHedges  = 4
+	// for everyone thus gets a few more requests, not twice as many.
+	maxSavedHedges = 4
+	hedgeParts     = 20
+)
+
+// A hedging says how readily an upload is raced.
+type hedging struct {
+	// An upload is slow once it has taken slowFactor times the usual.
+	slowFactor float64
+	// earns is in hedgeParts.
+	earns int
+}
+
+var (
+	// Segments that are sealed by time are few, and their producers feel each wait.
+	timedHedging = hedging{slowFactor: 1.5, earns: hedgeParts / 5}
+	// Full segments may be slow for lack of bandwidth, of which a hedge takes more.
+	fullHedging = hedging{slowFactor: 3, earns: hedgeParts / 20}
 )
 
 // uploader puts segments, and races a second request against one that is slow.
@@ -29,11 +42,11 @@ type uploader struct {
 	mu sync.Mutex
 	// usual is a moving average of the time that an upload takes.
 	usual time.Duration
-	// spent counts the hedges not yet earned back, in uploads.
+	// spent counts the hedges not yet earned back, in hedgeParts.
 	spent int
 }
 
-func (u *uploader) put(ctx context.Context, key string, data []byte) error {
+func (u *uploader) put(ctx context.Context, key string, data []byte, full bool) error {
 	if !u.hedging {
 		return u.bucket.Put(ctx, key, data)
 	}
@@ -48,7 +61,7 @@ func (u *uploader) put(ctx context.Context, key string, data []byte) error {
 		attempts.Go(func() { results <- u.bucket.Put(ctx, key, data) })
 	}
 	attempt()
-	slow := time.NewTimer(u.begin())
+	slow := time.NewTimer(u.begin(full))
 	defer slow.Stop()
 	for {
 		select {
@@ -69,20 +82,24 @@ func (u *uploader) put(ctx context.Context, key string, data []byte) error {
 }
 
 // begin counts an upload, and returns the time after which it is slow.
-func (u *uploader) begin() time.Duration {
+func (u *uploader) begin(full bool) time.Duration {
+	h := timedHedging
+	if full {
+		h = fullHedging
+	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.spent = max(0, u.spent-1)
-	return max(slowFactor*u.usual, minHedgeDelay)
+	u.spent = max(0, u.spent-h.earns)
+	return max(time.Duration(h.slowFactor*float64(u.usual)), minHedgeDelay)
 }
 
 func (u *uploader) mayHedge() bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if u.spent > (maxSavedHedges-1)*uploadsPerHedge {
+	if u.spent > (maxSavedHedges-1)*hedgeParts {
 		return false
 	}
-	u.spent += uploadsPerHedge
+	u.spent += hedgeParts
 	return true
 }
 

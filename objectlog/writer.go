@@ -102,7 +102,7 @@ func (w *writer) pokeLanes() {
 // store puts a flight's segment at the lane's destination.
 func (l *lane) store(ctx context.Context, f *flight, data []byte) (*metapb.Places, error) {
 	if !l.to.onDisks {
-		if err := l.log.uploader.put(ctx, f.id.Key(), data); err != nil {
+		if err := l.log.uploader.put(ctx, f.id.Key(), data, f.full); err != nil {
 			// The object may be there all the same, and a restore would replay it.
 			return nil, fault.OutcomeUnknown.Errorf("cannot write to the bucket: %w", err)
 		}

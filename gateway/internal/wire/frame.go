@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"virga/internal/budget"
+	"virga/internal/spare"
 )
 
 const (
@@ -28,6 +29,7 @@ type Frame struct {
 	pool      *budget.Pool
 	maxCost   int64 // of decoding
 	inReserve bool
+	buffer    *spare.Buffer // nil unless the frame's bytes will be reused
 	grant     *budget.Grant // the frame's bytes, and as a rule its decoded form
 	decoded   *budget.Grant // the decoded form of an urgent frame outside the reserve
 }
@@ -49,6 +51,21 @@ func (f *Frame) admit(ctx context.Context, n int) (err error) {
 		f.grant, err = f.pool.Acquire(ctx, int64(n))
 	}
 	return err
+}
+
+// enlarge moves what has arrived to the start of n bytes. Only a Produce's are
+// reused: they are most of all bytes, and the log says when it is done with them.
+func (f *Frame) enlarge(arrived []byte, n int) []byte {
+	if f.Key != kmsg.Produce.Int16() {
+		larger := make([]byte, n)
+		copy(larger, arrived)
+		return larger
+	}
+	larger := spare.Take(n)
+	copy(larger.Bytes, arrived)
+	f.buffer.Return()
+	f.buffer = larger
+	return larger.Bytes
 }
 
 func (f *Frame) acquireUrgently(ctx context.Context, n int64) (g *budget.Grant, inReserve bool, err error) {
@@ -112,10 +129,19 @@ func (f *Frame) charge(ctx context.Context, cost int64) (err error) {
 	return f.grant.Grow(ctx, int64(f.size)+cost)
 }
 
+// TakeBuffer makes the caller the owner of the bytes that Body and the decoded
+// request alias. The budget for them stays with the frame.
+func (f *Frame) TakeBuffer() (b *spare.Buffer) {
+	b, f.buffer = f.buffer, nil
+	f.Body = nil
+	return b
+}
+
 // Release gives the frame's memory back. Nothing that aliases Body may be used
 // afterwards. It may be called again.
 func (f *Frame) Release() {
-	f.Body = nil
+	f.buffer.Return()
+	f.Body, f.buffer = nil, nil
 	f.grant.Release()
 	f.decoded.Release()
 }

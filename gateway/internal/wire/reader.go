@@ -191,9 +191,7 @@ func (r *Reader) readRest(f *Frame) ([]byte, error) {
 	var frame []byte
 	for {
 		arrived := len(frame)
-		larger := make([]byte, step)
-		copy(larger, frame)
-		frame = larger
+		frame = f.enlarge(frame, step)
 		if err := r.fill(frame, arrived); err != nil || step == f.size {
 			return frame, err
 		}

@@ -158,6 +158,11 @@ func (s *scanner) varint32() int32 {
 }
 
 func (s *scanner) varint(maxBytes int) int64 {
+	if len(s.unread) > 0 && s.unread[0] < 0x80 && s.left > 0 { // as most are
+		zigzag := int64(s.unread[0])
+		s.unread, s.left = s.unread[1:], s.left-1
+		return zigzag>>1 ^ -(zigzag & 1)
+	}
 	if len(s.unread) < maxBytes {
 		s.fill(maxBytes)
 	}

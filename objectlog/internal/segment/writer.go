@@ -17,6 +17,12 @@ type Placement struct {
 	Skip int32
 }
 
+// In returns the batch, of n bytes, where it lies in a finished segment. That must
+// be a fresh one, whose blocks are never compressed.
+func (p Placement) In(data []byte, blocks []Block, n int) batch.Batch {
+	return data[int(blocks[p.Block].Position)+FrameBytes+int(p.Skip):][:n:n]
+}
+
 // Writer builds a segment in one buffer, copying each batch once.
 type Writer struct {
 	data   []byte
