@@ -10,7 +10,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -65,9 +64,7 @@ func Prepare(ctx context.Context, f *Flags, drivers map[string]bucket.Driver, lo
 		p.Close()
 		return nil, err
 	}
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(p.Config.Memory)
-	}
+	tuneCollector(p.Config.Memory)
 	return p, nil
 }
 
