@@ -1,6 +1,7 @@
 package bucket
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -10,6 +11,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"virga/internal/spare"
 )
 
 const (
@@ -18,6 +21,8 @@ const (
 	// idleTimeout is below the 20 s after which S3 drops an idle connection.
 	idleTimeout = 15 * time.Second
 	dialTimeout = 3 * time.Second
+	// sendBytes still fits a core's own cache.
+	sendBytes = 256 << 10
 	// maxGetBytes is the most that one read of a remote bucket may allocate.
 	maxGetBytes = 1 << 30
 	// maxMessageBytes is the most of a server's words that an error repeats.
@@ -26,11 +31,27 @@ const (
 
 // TuneTransport suits a transport to a broker's traffic.
 func TuneTransport(t *http.Transport) {
-	t.DialContext = (&net.Dialer{Timeout: dialTimeout}).DialContext
+	t.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return bulkConn{conn}, nil
+	}
 	t.MaxIdleConns = maxIdleConnections
 	t.MaxIdleConnsPerHost = maxIdleConnections
 	t.IdleConnTimeout = idleTimeout
 	t.DisableCompression = true
+}
+
+// bulkConn sends a body in fewer system calls than io.Copy would. It has no say
+// beneath TLS.
+type bulkConn struct{ net.Conn }
+
+func (c bulkConn) ReadFrom(body io.Reader) (int64, error) {
+	buffer := spare.Take(sendBytes)
+	defer buffer.Return()
+	return io.CopyBuffer(struct{ io.Writer }{c.Conn}, body, buffer.Bytes)
 }
 
 // ExplainNetwork sorts the failure of a request that got no reply. It drops the
