@@ -17,7 +17,7 @@ import (
 func BenchmarkMemory(b *testing.B) {
 	const memoryMiB = 1024
 	minio := rig.StartMinIO(b)
-	slow, buckets := slowed(b, minio), 0
+	buckets := 0
 	peak := func(minio *rig.MinIO, load func(*rig.Virga)) float64 {
 		buckets++
 		virga := rig.StartVirga(b, "--memory", fmt.Sprint(memoryMiB, "MiB"), "--bucket", minio.BucketURL(fmt.Sprint("memory", buckets)))
@@ -26,7 +26,8 @@ func BenchmarkMemory(b *testing.B) {
 		return virga.Usage().PeakMiB / memoryMiB
 	}
 	medians(b, func(int) map[string]float64 {
-		return map[string]float64{
+		var offered, stored float64
+		measured := map[string]float64{
 			"100000-partitions": peak(minio, func(virga *rig.Virga) {
 				for i := range 10 {
 					drive(b, virga.Addr, "--partitions", "10000", "--size", "32MiB", "--topic", fmt.Sprint("wide", i))
@@ -38,9 +39,9 @@ func BenchmarkMemory(b *testing.B) {
 				}
 				drive(b, virga.Addr, "--size", "512MiB", "--topic", "crowded")
 			}),
-			"overload": peak(slow, func(virga *rig.Virga) {
-				drive(b, virga.Addr, append(writing(1024, 256), "--producers", "64", "--in-flight", "1GiB", "--record-size", "4KiB")...)
-			}),
+			"overload": peak(throttled(b, minio), func(virga *rig.Virga) { offered, stored = overload(b, virga) }),
 		}
+		measured["offered-MiB/s"], measured["stored-MiB/s"], measured["offered/stored"] = offered, stored, offered/stored
+		return measured
 	})
 }

@@ -1,0 +1,52 @@
+//go:build system
+
+package bench
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"virga/test/internal/rig"
+)
+
+// BenchmarkSweep offers rising rates to one node, until it falls behind. If
+// VIRGA_BENCH_PLOT names a file, from the repository's root, it draws them there.
+func BenchmarkSweep(b *testing.B) {
+	// keepingUp allows for the last acknowledgement, which is part of a run's time.
+	const keepingUp = 0.8
+	slow := slowed(b, rig.StartMinIO(b))
+	sweep := func(mode, name, duration string, rates ...int) curve {
+		virga := rig.StartVirga(b, "--bucket", slow.BucketURL(mode), "--set", "default.storage.mode="+mode, "--set", unmerged)
+		defer virga.Kill()
+		c := curve{name: name}
+		for _, rate := range rates {
+			run := runBench(b, virga, "--mode", "produce", "--rate", fmt.Sprint(rate, "MiB"), "--duration", duration)
+			c.points = append(c.points, run)
+			unit := fmt.Sprintf("%s-%03d-", mode, rate)
+			b.ReportMetric(run.MiBPerSecond, unit+"MiB/s")
+			b.ReportMetric(run.Latency.P50, unit+"p50-ms")
+			b.ReportMetric(run.Latency.P99, unit+"p99-ms")
+			if run.MiBPerSecond < keepingUp*float64(rate) {
+				break
+			}
+		}
+		return c
+	}
+	var picture []byte
+	for b.Loop() {
+		picture = plot(
+			sweep("cloud", "cloud topic, simulated S3 delays", "6s", 5, 20, 50, 100, 150, 200, 250),
+			sweep("tiered", "tiered topic, one disk", "3s", 5, 20, 50, 100, 150, 200, 250, 300))
+	}
+	b.ReportMetric(0, "ns/op")
+	if path := os.Getenv("VIRGA_BENCH_PLOT"); path != "" {
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(rig.Root(b), path)
+		}
+		if err := os.WriteFile(path, picture, 0o644); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
