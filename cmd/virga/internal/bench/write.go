@@ -2,12 +2,14 @@ package bench
 
 import (
 	"context"
-	"crypto/rand"
+	cryptorand "crypto/rand"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -17,8 +19,8 @@ import (
 )
 
 const (
-	// noiseBytes is how far apart values repeat: beyond any codec's window, and
-	// beyond a segment. Values are slices of it, so making one costs nothing.
+	// noiseBytes is how far apart a partition's values repeat: beyond any codec's
+	// window. Values are slices of it, so making one costs nothing.
 	noiseBytes = 32 << 20
 	// requestBytes, times the five requests that a producer may have open, is
 	// what one producer has under way to one broker.
@@ -28,8 +30,6 @@ const (
 	framingBytes = 1 << 10
 	// maxRecordsInFlight bounds memory when records are tiny.
 	maxRecordsInFlight = 1 << 20
-	// slabRecords are allocated at a time.
-	slabRecords = 256
 )
 
 // A stamp is a record's key: its number within its partition and this run, and
@@ -48,6 +48,8 @@ type writer struct {
 	*run
 	meter *meter
 	noise []byte
+	// records are reused, since each collection also empties the client's pools.
+	records sync.Pool
 	// sent counts each partition's records. It is final once finished is closed.
 	sent     []uint64
 	finished chan struct{}
@@ -55,12 +57,15 @@ type writer struct {
 
 func newWriter(r *run, m *meter) *writer {
 	w := &writer{run: r, meter: m, sent: make([]uint64, len(r.before)), finished: make(chan struct{})}
+	w.records.New = func() any { return &kgo.Record{Key: new(stamp)[:]} }
 	size := int64(noiseBytes)
 	if r.Size > 0 {
 		size = min(size, r.Size)
 	}
 	w.noise = make([]byte, size+r.RecordSize)
-	_, _ = rand.Read(w.noise) // never fails
+	var seed [32]byte
+	_, _ = cryptorand.Read(seed[:]) // neither ever fails
+	_, _ = rand.NewChaCha8(seed).Read(w.noise)
 	return w
 }
 
@@ -89,6 +94,7 @@ func (w *writer) write(ctx context.Context) error {
 		}
 		w.meter.add(1, w.RecordSize)
 		w.meter.latency.add(time.Since(w.began) - (*stamp)(record.Key).due())
+		w.records.Put(record)
 	})
 	for _, producer := range producers {
 		_ = producer.Flush(ctx) // fails only with the cause below
@@ -114,11 +120,6 @@ func (w *writer) open(producers int) (*kgo.Client, error) {
 
 // feed deals records to the partitions in turn, the hardest order for a broker.
 func (w *writer) feed(ctx context.Context, producers []*kgo.Client, acknowledged func(*kgo.Record, error)) {
-	type stamped struct {
-		record kgo.Record
-		key    stamp
-	}
-	var slab []stamped
 	count := int64(math.MaxInt64)
 	if w.Size > 0 {
 		count = (w.Size-1)/w.RecordSize + 1
@@ -129,21 +130,24 @@ func (w *writer) feed(ctx context.Context, producers []*kgo.Client, acknowledged
 		if !ok {
 			return
 		}
-		if len(slab) == 0 {
-			slab = make([]stamped, slabRecords)
-		}
-		next := &slab[0]
-		slab = slab[1:]
+		next := w.records.Get().(*kgo.Record)
 		partition := int(n % int64(len(w.sent)))
-		next.key.set(w.sent[partition], due.Sub(w.began))
-		w.sent[partition]++
-		position := n * w.RecordSize % (int64(len(w.noise)) - w.RecordSize)
-		next.record = kgo.Record{
+		(*stamp)(next.Key).set(w.sent[partition], due.Sub(w.began))
+		*next = kgo.Record{
 			Topic: w.Topic, Partition: int32(partition), Timestamp: due,
-			Key: next.key[:], Value: w.noise[position : position+w.RecordSize],
+			Key: next.Key, Value: w.value(partition, w.sent[partition]),
 		}
-		producers[partition%len(producers)].Produce(ctx, &next.record, acknowledged)
+		w.sent[partition]++
+		producers[partition%len(producers)].Produce(ctx, next, acknowledged)
 	}
+}
+
+// value returns a partition's nth. Each partition walks all of the noise, from a
+// start of its own, so that its records do not shrink when stored together either.
+func (w *writer) value(partition int, n uint64) []byte {
+	span := int64(len(w.noise)) - w.RecordSize
+	position := (span*int64(partition)/int64(len(w.sent)) + int64(n)*w.RecordSize) % span
+	return w.noise[position : position+w.RecordSize]
 }
 
 // pace waits until record n is due and returns that time, or false if the run
