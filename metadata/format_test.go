@@ -1,9 +1,14 @@
 package metadata
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+
+	"virga/internal/fault"
 	"virga/internal/kv"
 	"virga/internal/metapb"
 	"virga/metadata/internal/consensus"
@@ -46,5 +51,15 @@ func TestMemberStoresNothingOfALevelThatItCannotRead(t *testing.T) {
 	}
 	if err := apply(older, 4, other); !stops(err) {
 		t.Errorf("the older release went on from a snapshot of the new level with %v", err)
+	}
+}
+
+func TestUnknownCommandStaysOutOfTheLog(t *testing.T) {
+	var newer metapb.Command
+	if err := proto.Unmarshal(protowire.AppendBytes(protowire.AppendTag(nil, 9999, protowire.BytesType), nil), &newer); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := state.Encode(&newer, 1); !errors.Is(err, fault.InvalidRequest) {
+		t.Errorf("it was encoded with %v", err)
 	}
 }

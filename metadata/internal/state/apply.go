@@ -37,6 +37,10 @@ type applier struct {
 
 // Encode stamps a command with the version and the time, for the Raft log.
 func Encode(c *metapb.Command, nowMs int64) ([]byte, error) {
+	// A newer gateway's command would be logged without its body, and no release could pass that entry.
+	if c.GetBody() == nil {
+		return nil, fault.InvalidRequest.New("the command is unknown to the metadata leader's release; upgrade that node")
+	}
 	data, err := encode(&metapb.Command{Version: commandVersion, NowMs: nowMs, Turn: c.GetTurn(), Term: c.GetTerm(), Body: c.GetBody()})
 	if err != nil {
 		return nil, fault.InvalidRequest.Wrap(err)
