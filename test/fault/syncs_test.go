@@ -38,7 +38,7 @@ func TestSyncsComeBeforeTheAcknowledgement(t *testing.T) {
 	// With -D the node, not strace, is the child that the rig signals.
 	v.Process = rig.NewProcess(t, rig.Answers(v.HTTP+"/readyz"), rig.Tool(t, "strace"), append([]string{
 		"-D", "-f", "-yy", "-s", "256", "-o", tracePath, "--seccomp-bpf",
-		"-e", "trace=/^(read|write|pwrite64|fsync|fdatasync|msync|rename.*)$", rig.Binary(t),
+		"-e", "trace=/^(read|writev?|pwrite64|fsync|fdatasync|msync|rename.*)$", rig.Binary(t),
 	}, v.Args...)...)
 	v.Start()
 
@@ -65,7 +65,7 @@ func TestSyncsComeBeforeTheAcknowledgement(t *testing.T) {
 		request := slices.IndexFunc(calls, func(c systemCall) bool {
 			return onSocket("read", c) && strings.Contains(c.text, fmt.Sprintf("write-%d.", i))
 		})
-		reply := slices.IndexFunc(calls[request+1:], func(c systemCall) bool { return onSocket("write", c) })
+		reply := slices.IndexFunc(calls[request+1:], func(c systemCall) bool { return onSocket("write", c) || onSocket("writev", c) })
 		if request < 0 || reply < 0 {
 			t.Fatalf("the trace lacks write %d or its reply", i)
 		}
