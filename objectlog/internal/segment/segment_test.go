@@ -173,6 +173,15 @@ func TestZstdIsUsedWhereItSavesAFifth(t *testing.T) {
 	}
 }
 
+func TestZstdResumesAfterBlocksThatWouldNotShrink(t *testing.T) {
+	plain := batch.Batch(batchtest.Of(strings.Repeat("a", 600_000)).Bytes())
+	_, blocks := written(segment.Merged, sized(600_000), sized(600_000), plain, sized(600_000), plain)
+	expect(t, len(blocks), 5)
+	for i, b := range blocks {
+		expect(t, b.Length < b.RawLength, i == 2 || i == 4)
+	}
+}
+
 func TestRangedReadsFindHeaderAndFooter(t *testing.T) {
 	for _, kind := range kinds {
 		data := golden(t, kind)

@@ -9,6 +9,10 @@ import (
 	"virga/objectlog/internal/batch"
 )
 
+// sampleBytes of a block must shrink by a twentieth, or the rest is not tried, if
+// its topic's last block did not shrink. Trying is most of what a merge costs.
+const sampleBytes = 32 << 10
+
 // Placement says where a batch went.
 type Placement struct {
 	// Block is an index into the blocks that [Writer.Finish] returns.
@@ -36,6 +40,8 @@ type Writer struct {
 
 	zstd    *zstd.Encoder
 	scratch []byte
+	// stubborn is the topic of the last block that would not shrink.
+	stubborn *ids.Topic
 }
 
 // SizeHint returns an upper bound on a segment's size. It takes the length and
@@ -115,8 +121,17 @@ func (w *Writer) compress(raw []byte) (packed []byte, ok bool) {
 	if w.zstd == nil {
 		w.zstd = must(zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(BlockBytes), zstd.WithEncoderCRC(false)))
 	}
-	w.scratch = w.zstd.EncodeAll(raw, w.scratch[:0])
-	return w.scratch, len(w.scratch) <= len(raw)-fifth
+	topic := w.last().Partition.Topic
+	if w.stubborn != nil && *w.stubborn == topic && len(raw) > 2*sampleBytes {
+		if w.scratch = w.zstd.EncodeAll(raw[len(raw)/2:][:sampleBytes], w.scratch[:0]); len(w.scratch) > sampleBytes-sampleBytes/20 {
+			return nil, false
+		}
+	}
+	w.scratch, w.stubborn = w.zstd.EncodeAll(raw, w.scratch[:0]), nil
+	if len(w.scratch) > len(raw)-fifth {
+		w.stubborn = &topic
+	}
+	return w.scratch, w.stubborn == nil
 }
 
 // Len is the number of bytes written so far, which leaves out the footer.
