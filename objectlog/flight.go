@@ -20,9 +20,10 @@ const (
 
 // flight is a sealed segment on its way to being committed.
 type flight struct {
-	id      ids.Segment
-	number  ids.Number
-	entries []*entry
+	id       ids.Segment
+	number   ids.Number
+	sealedAt time.Time
+	entries  []*entry
 	// full is set unless the segment was sealed by time.
 	full bool
 
@@ -115,6 +116,7 @@ func (l *lane) commit(flights []*flight) {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.refill.expect(flights)
 	for i, f := range flights {
 		for j, e := range sent[i] {
 			if err != nil {

@@ -42,6 +42,7 @@ type lane struct {
 
 	// The writer's lock guards the rest.
 	buffer   buffer
+	refill   refill
 	window   window
 	sealedAt time.Time
 	number   ids.Number
@@ -98,6 +99,9 @@ func (l *lane) sealWhatIsDue() (wait time.Duration, timed bool) {
 			if interval = 0; l.inFlight > 0 {
 				return 0, false
 			}
+			if wait := l.refill.wait(); wait > 0 {
+				return wait, true
+			}
 		case l.inFlight < maxEarlyFlights && l.buffer.stalls():
 			interval /= 2
 		}
@@ -137,7 +141,7 @@ func (l *lane) seal() {
 	l.inFlight++
 	full := l.buffer.full(l.window.segmentBytes())
 	entries, size := l.buffer.take(l.window.segmentBytes())
-	f, end := &flight{id: l.session.NewSegment(), number: l.number, entries: entries, full: full, uploaded: make(chan struct{})}, l.window.begin(size)
+	f, end := &flight{id: l.session.NewSegment(), number: l.number, sealedAt: l.sealedAt, entries: entries, full: full, uploaded: make(chan struct{})}, l.window.begin(size)
 	l.flights <- f // inFlight says that there is room
 	l.workers.Go(func() {
 		l.upload(f)

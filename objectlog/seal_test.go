@@ -94,6 +94,24 @@ func TestAStalledProducerDoesNotWaitOutASlowUpload(t *testing.T) {
 	})
 }
 
+func TestAStalledProducersRequestsShareAFreeSegment(t *testing.T) {
+	simulate(t, func(t *testing.T, r *remote) {
+		const requests, turnaround = 100, 100 * time.Microsecond
+		r.onPut = func(int32, string) buckettest.Fault { return buckettest.Fault{Delay: 3 * time.Millisecond} }
+		for i := range int64(requests + 5) {
+			if i >= 5 {
+				r.expect(r.conn, i-5, nil)
+			}
+			if time.Sleep(turnaround); i < requests {
+				send(r.conn, batchtest.Of("x"))
+			}
+		}
+		if puts := r.puts.Load(); puts > 1+requests/5 {
+			t.Errorf("%d requests took %d segments", requests, puts)
+		}
+	}, func(c *node.Config) { c.FlushInterval = 0 })
+}
+
 func TestFullSegmentsUploadInParallelAndCommitInOrder(t *testing.T) {
 	simulate(t, func(t *testing.T, r *remote) {
 		// Each upload ends before the one ahead of it.

@@ -36,6 +36,7 @@ type Stream struct {
 	broken     bool
 	arrivals   uint64
 	unanswered int
+	appending  bool // the last of those is not yet in the lane
 	queues     map[ids.Partition]*queue
 	barred     map[ids.Partition]error
 }
@@ -141,8 +142,6 @@ func (s *Stream) Append(ctx context.Context, request Request) *Receipt {
 	r.pending.Store(1)
 	r.borrowers.Store(1)
 	s.writer.begin(s)
-	defer s.writer.end(s, r)
-	defer r.endBorrowing()
 
 	// The batches go in together, or an idle lane would seal after the first.
 	entries := make([]*entry, 0, len(request.Writes))
@@ -171,7 +170,8 @@ func (s *Stream) Append(ctx context.Context, request Request) *Receipt {
 			to: destinationOf(w, b.Transactional()), caching: storage.Caching{Interval: w.Topic.FlushInterval, Bytes: w.Topic.FlushBytes},
 		})
 	}
-	s.writer.submit(entries)
+	r.endBorrowing()
+	s.writer.end(s, r, entries)
 	return r
 }
 

@@ -68,22 +68,29 @@ func (w *writer) lane(to destination) *lane {
 	return w.lanes[to]
 }
 
-// begin and end bracket the submits of one request.
+// begin and end bracket one request. end submits the last of its entries.
 func (w *writer) begin(s *Stream) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	s.unanswered++
+	s.appending = true
 }
 
-func (w *writer) end(s *Stream, r *Receipt) {
+func (w *writer) end(s *Stream, r *Receipt, last []*entry) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	s.appending = false
+	w.enqueueAll(last)
 	s.countDown(r)
 }
 
 func (w *writer) submit(entries []*entry) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.enqueueAll(entries)
+}
+
+func (w *writer) enqueueAll(entries []*entry) {
 	for _, e := range entries {
 		w.enqueue(e)
 	}
