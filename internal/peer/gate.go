@@ -39,12 +39,12 @@ func newGate(config *tls.Config, self hello, logger *slog.Logger) *gate {
 
 func (g *gate) ClientHandshake(ctx context.Context, address string, raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	defer context.AfterFunc(ctx, func() { _ = raw.Close() })()
-	return g.shake(tls.Client(raw, g.tls), address)
+	return g.shake(tls.Client(&corkedConn{Conn: raw}, g.tls), address)
 }
 
 func (g *gate) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	host, _, _ := net.SplitHostPort(raw.RemoteAddr().String()) // only for the log
-	return g.shake(tls.Server(raw, g.tls), host)
+	return g.shake(tls.Server(&corkedConn{Conn: raw}, g.tls), host)
 }
 
 func (g *gate) shake(conn *tls.Conn, remote string) (net.Conn, credentials.AuthInfo, error) {
@@ -139,6 +139,17 @@ func (*gate) OverrideServerName(string) error           { return nil }
 type admittedConn struct {
 	*tls.Conn
 	gate *gate
+}
+
+func (c *admittedConn) Write(p []byte) (n int, err error) {
+	if len(p) <= recordBytes {
+		return c.Conn.Write(p)
+	}
+	err = c.NetConn().(*corkedConn).gather(func() (err error) {
+		n, err = c.Conn.Write(p)
+		return err
+	})
+	return n, err
 }
 
 // Close skips TLS's closing alert, which waits on a peer that does not read.

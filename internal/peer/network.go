@@ -77,6 +77,7 @@ func newNetwork(cfg Config, speaks versions) (*Network, error) {
 	g := newGate(tlsConfig, hello{versions: speaks, address: cfg.Advertise}, cfg.Logger)
 	server := grpc.NewServer(
 		grpc.Creds(g),
+		grpc.WriteBufferSize(writeBytes),
 		grpc.ConnectionTimeout(connectTimeout),
 		grpc.MaxRecvMsgSize(MaxMessageBytes),
 		grpc.MaxSendMsgSize(MaxMessageBytes),

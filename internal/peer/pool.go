@@ -39,6 +39,7 @@ func newPool(creds credentials.TransportCredentials, dial func(context.Context, 
 	p := &pool{stop: make(chan struct{}), conns: map[string]*pooled{}, options: []grpc.DialOption{
 		grpc.WithTransportCredentials(creds),
 		grpc.WithContextDialer(dial),
+		grpc.WithWriteBufferSize(writeBytes),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 400 * time.Millisecond},
 			MinConnectTimeout: connectTimeout,

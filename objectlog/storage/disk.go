@@ -11,6 +11,7 @@ import (
 	"virga/internal/fault"
 	"virga/internal/ids"
 	"virga/internal/metapb"
+	"virga/internal/peer"
 	"virga/objectlog/storage/internal/disk"
 	"virga/objectlog/storage/internal/diskpb"
 )
@@ -60,7 +61,8 @@ func (d Disk) result(reply *diskpb.Reply, err error) error {
 	return fmt.Errorf("disk %s at %s: %w", d.row.DiskID(), d.row.GetAddress(), err)
 }
 
-// Put stores a segment and syncs it, in place of any copy that the disk has.
+// Put stores a segment and syncs it, in place of any copy that the disk has. The
+// data must never change again.
 func (d Disk) Put(ctx context.Context, id ids.Segment, data []byte) error {
 	return d.put(ctx, id, data, disk.Manner{})
 }
@@ -86,14 +88,12 @@ func (d Disk) send(ctx context.Context, data []byte, request *diskpb.PutRequest)
 	if err != nil {
 		return nil, err
 	}
-	for piece := range slices.Chunk(data, pieceBytes) {
-		request.Data = piece
-		if err := stream.Send(request); errors.Is(err, io.EOF) {
-			break // the reply says why
-		} else if err != nil {
-			return nil, err
-		}
-		request = &diskpb.PutRequest{}
+	err = stream.Send(request)
+	for ; len(data) > 0 && err == nil; data = data[min(len(data), pieceBytes):] {
+		err = stream.SendMsg(&peer.Bulk{Field: dataField, Data: data[:min(len(data), pieceBytes)]})
+	}
+	if err != nil && !errors.Is(err, io.EOF) { // or else the reply says why
+		return nil, err
 	}
 	return stream.CloseAndRecv()
 }

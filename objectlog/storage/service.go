@@ -11,6 +11,8 @@ import (
 	"virga/internal/fault"
 	"virga/internal/ids"
 	"virga/internal/metapb"
+	"virga/internal/peer"
+	"virga/internal/spare"
 	"virga/objectlog/storage/internal/disk"
 	"virga/objectlog/storage/internal/diskpb"
 )
@@ -18,6 +20,8 @@ import (
 const (
 	// pieceBytes keeps gRPC's copies of a put small, since they are outside the budget.
 	pieceBytes = 256 << 10
+	// dataField is the number of PutRequest's data.
+	dataField = 6
 	// maxReadBytes bounds one reply. A longer range takes several.
 	maxReadBytes = 8 << 20
 	// pageEntries bounds a page of a listing.
@@ -66,19 +70,18 @@ func (s service) put(stream grpc.ClientStreamingServer[diskpb.PutRequest, diskpb
 		return err
 	}
 	defer grant.Release()
-	data := first.GetData()
-	if int64(len(data)) < size {
-		data = append(make([]byte, 0, size), data...)
+	buffer := spare.Take(int(size))
+	defer buffer.Return()
+	data := buffer.Bytes
+	if len(first.GetData()) > len(data) {
+		return fault.InvalidRequest.Errorf("got %d bytes of a segment of %d", len(first.GetData()), size)
 	}
-	for int64(len(data)) < size {
-		piece, err := stream.Recv()
-		if err != nil {
+	for rest := data[copy(data, first.GetData()):]; len(rest) > 0; {
+		piece := peer.Bulk{Field: dataField, Data: rest}
+		if err := stream.RecvMsg(&piece); err != nil {
 			return err
 		}
-		data = append(data, piece.GetData()...)
-	}
-	if int64(len(data)) != size {
-		return fault.InvalidRequest.Errorf("got %d bytes of a segment of %d", len(data), size)
+		rest = rest[len(piece.Data):]
 	}
 	caching := Caching{Interval: time.Duration(first.GetCacheNanoseconds()), Bytes: first.GetCacheBytes()}
 	return store.Put(stream.Context(), metapb.SegmentID(first.GetSegment()), data, disk.Manner{Fresh: first.GetFresh(), Caching: caching})
