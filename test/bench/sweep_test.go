@@ -36,9 +36,9 @@ func BenchmarkSweep(b *testing.B) {
 	}
 	var picture []byte
 	for b.Loop() {
-		picture = plot(
-			sweep("cloud", "cloud topic, simulated S3 delays", "6s", 5, 20, 50, 100, 150, 200, 250),
-			sweep("tiered", "tiered topic, one disk", "3s", 5, 20, 50, 100, 150, 200, 250, 300))
+		// First, or its syncs would wait for what MinIO has left to write.
+		tiered := sweep("tiered", "tiered topic, one disk", "3s", 5, 20, 50, 100, 150, 200, 300, 400)
+		picture = plot(sweep("cloud", "cloud topic, simulated S3 delays", "6s", 5, 20, 50, 100, 150, 200, 250), tiered)
 	}
 	b.ReportMetric(0, "ns/op")
 	if path := os.Getenv("VIRGA_BENCH_PLOT"); path != "" {
