@@ -10,20 +10,21 @@ import (
 // Place is where a cursor's records are.
 type Place struct {
 	*metapb.Location
-	// Tail is set if the location came from the feed. Its end may lag.
+	// Tail is set if the extents came from the feed.
 	Tail bool
 }
 
 // Follow answers cursors from the feed where it can, and from a linearizable
 // read where it cannot. The feed follows their partitions from then on.
-// The cursors that need the read share totalBytes equally.
+// The cursors that are behind share totalBytes equally. The ends may lag.
 func (c *Client) Follow(ctx context.Context, cursors []*metapb.Cursor, totalBytes int64) ([]Place, error) {
 	places := make([]Place, len(cursors))
-	misses, feed := c.tails.read(cursors, places, c.trustsFeed())
+	misses, feed := c.tails.read(cursors, totalBytes, places, c.trustsFeed())
 	asked := make([]*metapb.Cursor, len(misses))
 	for i, m := range misses {
+		// Twice what is wanted leaves a trail for the next time.
 		cursor := cursors[m.at]
-		asked[i] = &metapb.Cursor{Id: cursor.GetId(), Offset: cursor.GetOffset(), Committed: cursor.GetCommitted(), Bytes: max(1, min(cursor.GetBytes(), totalBytes/int64(len(misses))))}
+		asked[i] = &metapb.Cursor{Id: cursor.GetId(), Offset: cursor.GetOffset(), Committed: cursor.GetCommitted(), Bytes: 2 * m.bytes}
 	}
 	return places, c.locate(ctx, asked, feed, func(i int, l *metapb.Location, answer *metapb.Answer) {
 		places[misses[i].at] = Place{Location: l}

@@ -25,6 +25,8 @@ type tails struct {
 	feed        *metapb.FeedID
 	byPartition map[ids.Partition]*tail
 	watches     map[ids.Partition]map[*Watch]struct{}
+	// trailSpans counts those kept since the trails were last forgotten.
+	trailSpans int
 }
 
 // tail is one partition as of index. It is made before the feed is asked to
@@ -37,7 +39,13 @@ type tail struct {
 	// expected is the index of this gateway's last commit to the partition. Until
 	// the feed has brought that, the tail would hide an acknowledged write.
 	expected uint64
+	// rewritten is the last index at which older extents may have changed.
+	rewritten uint64
+	trail     trail
 }
+
+// current reports whether t may answer at all.
+func (t *tail) current() bool { return t != nil && t.bounds != nil && t.index >= t.expected }
 
 func newTails() *tails {
 	return &tails{byPartition: map[ids.Partition]*tail{}, watches: map[ids.Partition]map[*Watch]struct{}{}}
@@ -70,7 +78,7 @@ func (ts *tails) apply(changes *metapb.Changes) {
 			if len(extents) > 0 && extents[0].GetBase() == t.bounds.GetEnd() {
 				extents = append(t.extents, extents...)
 			} else {
-				extents = slices.Clone(extents)
+				extents, t.rewritten, t.trail = slices.Clone(extents), change.GetIndex(), trail{}
 			}
 			t.index, t.bounds, t.extents = change.GetIndex(), change.GetBounds(), ts.newest(extents)
 		}
@@ -107,10 +115,13 @@ type miss struct {
 	at int
 	// tail is to learn from the leader's answer. It is nil without a feed.
 	tail *tail
+	// bytes is the cursor's share of what the reader wants to know.
+	bytes int64
 }
 
-// read fills in the places that the tails know, if they are trusted.
-func (ts *tails) read(cursors []*metapb.Cursor, places []Place, trusted bool) (misses []miss, feed *metapb.FeedID) {
+// read fills in the places that the tails know, if they are trusted. The cursors
+// that are behind their tails share totalBytes equally.
+func (ts *tails) read(cursors []*metapb.Cursor, totalBytes int64, places []Place, trusted bool) (misses []miss, feed *metapb.FeedID) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	for i, c := range cursors {
@@ -130,13 +141,23 @@ func (ts *tails) read(cursors []*metapb.Cursor, places []Place, trusted bool) (m
 			misses = append(misses, miss{at: i, tail: t})
 		}
 	}
+	behind := misses
+	misses = misses[:0]
+	for _, m := range behind {
+		m.bytes = max(1, min(cursors[m.at].GetBytes(), totalBytes/int64(len(behind))))
+		if l := m.tail.locateBehind(cursors[m.at], m.bytes); l != nil && trusted {
+			places[m.at] = Place{Location: l}
+		} else {
+			misses = append(misses, m)
+		}
+	}
 	return misses, ts.feed
 }
 
 // locate returns nil unless the tail holds everything from offset on. It never
 // calls an offset out of range: only a linearizable read can.
 func (t *tail) locate(offset ids.Offset) *metapb.Location {
-	if t == nil || t.bounds == nil || t.index < t.expected {
+	if !t.current() {
 		return nil
 	}
 	first, end := t.bounds.GetEnd(), t.bounds.GetEnd()
@@ -159,17 +180,20 @@ func (ts *tails) learn(p ids.Partition, t *tail, l *metapb.Location, answer *met
 	defer ts.mu.Unlock()
 	switch {
 	case t == nil || ts.byPartition[p] != t:
+		return
 	case l.GetBounds() == nil || !answer.GetFollowed():
 		delete(ts.byPartition, p)
+		return
 	case answer.GetIndex() <= t.index:
-	case t.bounds != nil && t.index >= t.expected:
+	case t.current():
 		// The feed keeps it, and a reader far behind must not cost the others their tail.
 	default:
-		t.index, t.bounds, t.extents = answer.GetIndex(), l.GetBounds(), nil
+		*t = tail{index: answer.GetIndex(), rewritten: answer.GetIndex(), bounds: l.GetBounds(), expected: t.expected}
 		if l.GetNext() == l.GetBounds().GetEnd() {
 			t.extents = slices.Clone(ts.newest(l.GetExtents()))
 		}
 	}
+	ts.keepTrail(t, l, answer.GetIndex())
 }
 
 func (ts *tails) wake(p ids.Partition) {

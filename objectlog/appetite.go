@@ -12,6 +12,7 @@ const (
 	// All replays together read ahead at most this many full replies, which fit in
 	// the replay share of the cache with room to spare.
 	maxRepliesAhead = 6
+	turnInterval    = 250 * time.Millisecond
 )
 
 // Appetite is about how many bytes a consumer has replayed in the last
@@ -22,6 +23,22 @@ type Appetite struct {
 	mu    sync.Mutex
 	bytes float64
 	asOf  time.Time
+	// nextTurn is when the first want is next served whatever its age.
+	nextTurn time.Time
+}
+
+// turn reports whether a reply is to begin with its first want. Clients rotate
+// their wants, so none starves behind older ones. Each turn may cost a GET of its
+// own, so a quick replay has fewer turns than replies.
+func (a *Appetite) turn() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	now := time.Now()
+	if now.Before(a.nextTurn) {
+		return false
+	}
+	a.nextTurn = now.Add(turnInterval)
+	return true
 }
 
 // add counts n more bytes, and returns the sum.

@@ -156,8 +156,11 @@ func (r *reply) plan() (steps []step) {
 		for i := range steps {
 			steps[i].replay = true
 		}
-		// The first step stays first: clients rotate their wants to be fair.
-		slices.SortStableFunc(steps[1:], func(a, b step) int { return a.rank.compare(b.rank) })
+		byAge := steps
+		if r.fetch.Appetite.turn() {
+			byAge = steps[1:]
+		}
+		slices.SortStableFunc(byAge, func(a, b step) int { return a.rank.compare(b.rank) })
 	}
 	return steps
 }

@@ -1,16 +1,22 @@
 package housekeeping_test
 
 import (
+	"context"
+	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"virga/internal/batchtest"
 	"virga/internal/bucket"
 	"virga/internal/bucket/buckettest"
+	"virga/internal/metapb"
 	"virga/internal/node"
 	"virga/internal/node/nodetest"
+	"virga/metadata"
 )
 
 const getTime = 30 * time.Millisecond
@@ -103,6 +109,76 @@ func TestReadAheadFollowsTheConsumer(t *testing.T) {
 			r.Errorf("a replay of %d bytes loaded %d, and waited for %d of its %d GETs", bytes, m.read.Load(), waits, m.gets.Load())
 		}
 	}, m.attach, func(c *node.Config) { c.Memory = 1 << 30 })
+}
+
+func TestReplayLooksEachExtentUpAboutTwice(t *testing.T) {
+	const partitions, rounds = 8, 100
+	var located atomic.Int64
+	alone(t, func(r *rig) {
+		r.fill("t", partitions, 10<<10, rounds)
+		r.Restart()
+		r.replay("t", partitions)
+		if n := located.Load(); n < partitions*rounds || n > 3*partitions*rounds {
+			r.Errorf("the leader sent %d extents for a replay of %d", n, partitions*rounds)
+		}
+	}, littleMemory, nodetest.Set("merge.after.ms", "-1"), func(c *node.Config) {
+		c.Intercept = func(link metadata.Link) metadata.Link {
+			return func(ctx context.Context, request *metapb.Request) (*metapb.Reply, error) {
+				reply, err := link(ctx, request)
+				for _, l := range reply.GetAnswer().GetLocations() {
+					located.Add(int64(len(l.GetExtents())))
+				}
+				return reply, err
+			}
+		}
+	})
+}
+
+// The old segments stay readable, so only the feed can end the use of their extents.
+func TestReplayKeepsNothingThatWasCompactedOrTrimmed(t *testing.T) {
+	alone(t, func(r *rig) {
+		p, batch := at{"t", 0}, r.noise(300<<10)
+		r.create("t", 1)
+		for range 20 {
+			r.produce(map[at]batchtest.Batch{p: batch})
+		}
+		r.Restart()
+		r.ok(r.fetch(p, 0, 0).ErrorCode)
+		r.trim(p, 1)
+		if code := r.fetch(p, 0, 0).ErrorCode; code != kerr.OffsetOutOfRange.Code {
+			r.Errorf("a fetch below the start gave %v", kerr.ErrorForCode(code))
+		}
+		r.ok(r.fetch(p, 1, 0).ErrorCode)
+		r.alter("t", "cleanup.policy", "compact")
+		r.alter("", "merge.after.ms", "1000")
+		time.Sleep(scrubbed)
+		if n := len(r.read(p)); n != 1 {
+			r.Errorf("read %d records of one key after compaction", n)
+		}
+	}, littleMemory, nodetest.Set("merge.after.ms", "-1"), nodetest.Set("object.delete.delay.ms", "600000"))
+}
+
+func TestPartitionTakesItsTurnBehindOlderOnes(t *testing.T) {
+	alone(t, func(r *rig) {
+		r.fill("t", 2, 1, 1)
+		for _, p := range []at{{"t", 0}, {"t", 1}} {
+			for range 10 {
+				r.produce(map[at]batchtest.Batch{p: r.noise(300 << 10)})
+			}
+		}
+		r.Restart()
+		c := r.Dial()
+		defer c.Close()
+		var served []bool
+		for _, pause := range []time.Duration{0, 0, time.Second} {
+			time.Sleep(pause)
+			newer := nodetest.Do[*kmsg.FetchResponse](c, nodetest.FetchRequest("t", 1, 1, 0)).Topics[0].Partitions[0]
+			served = append(served, len(newer.RecordBatches) > 0)
+		}
+		if want := []bool{true, false, true}; !slices.Equal(served, want) {
+			r.Errorf("the newer partition was served %v, want %v", served, want)
+		}
+	}, littleMemory, nodetest.Set("merge.after.ms", "-1"))
 }
 
 func TestTailIsServedWhileReplaysWaitForTheBucket(t *testing.T) {

@@ -1,0 +1,71 @@
+package metadata
+
+import (
+	"slices"
+	"sort"
+
+	"virga/internal/ids"
+	"virga/internal/metapb"
+)
+
+// maxTrailSpans bounds the spans of all trails. At the bound all are forgotten,
+// which costs each replay one lookup.
+const maxTrailSpans = 1 << 15
+
+// A trail is what the leader last told a reader that is behind the tail. A replay
+// looks further ahead than one reply goes, and would otherwise have the leader read
+// the same rows again for each. It holds until the feed brings any change but an append.
+type trail struct {
+	// extents are consecutive, and serve from this offset on.
+	from    ids.Offset
+	extents []*metapb.Extent
+	bytes   int64
+}
+
+// keepTrail takes an answer as of index. The caller holds the lock.
+func (ts *tails) keepTrail(t *tail, l *metapb.Location, index uint64) {
+	extents := l.GetExtents()
+	if len(extents) == 0 || index < t.rewritten {
+		return
+	}
+	kept := trail{from: ids.Offset(max(extents[0].GetBase(), l.GetBounds().GetStart())), extents: extents}
+	for _, e := range extents {
+		kept.bytes, ts.trailSpans = kept.bytes+e.Bytes(), ts.trailSpans+len(e.GetSpans())
+	}
+	if t.trail = kept; ts.trailSpans > maxTrailSpans {
+		ts.trailSpans = 0
+		for _, t := range ts.byPartition {
+			t.trail = trail{}
+		}
+	}
+}
+
+// locateBehind returns nil unless the trail has the bytes that the cursor wants,
+// or else half of its own, or all that there are.
+func (t *tail) locateBehind(c *metapb.Cursor, bytes int64) *metapb.Location {
+	offset := ids.Offset(c.GetOffset())
+	if !t.current() || offset < max(t.trail.from, ids.Offset(t.bounds.GetStart())) || c.GetCommitted() && c.GetOffset() < t.bounds.GetAbortsEnd() {
+		return nil
+	}
+	extents := t.trail.extents
+	extents = extents[sort.Search(len(extents), func(i int) bool { return extents[i].End() > offset }):]
+	if len(extents) == 0 {
+		return nil
+	}
+	// The cursor may stand anywhere in its first span, so that counts for nothing.
+	found, n := extents[0].BytesFrom(offset), 1
+	for base, span := range extents[0].SpansFrom(offset) {
+		if base < offset {
+			found -= int64(span.GetBytes())
+		}
+		break
+	}
+	for ; n < len(extents) && found < bytes; n++ {
+		found += extents[n].Bytes()
+	}
+	next := int64(extents[n-1].End())
+	if next > t.bounds.GetEnd() || next < t.bounds.GetEnd() && found < min(bytes, t.trail.bytes/2) {
+		return nil
+	}
+	return &metapb.Location{Bounds: t.bounds, Extents: slices.Clip(extents[:n]), Next: next, Decided: min(next, int64(t.bounds.Stable()))}
+}
