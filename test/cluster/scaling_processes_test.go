@@ -15,17 +15,12 @@ import (
 
 // Only real processes have a use of CPU each.
 func TestGatewayProcessesScaleOutAndBackIn(t *testing.T) {
-	t.Run("producers", func(t *testing.T) {
-		alone, four := scaleProcesses(t, true)
-		expectFall(t, "buffer pressure", alone.pressure, four.pressure, 0.5)
-		expectFall(t, "use of CPU", alone.cores, four.cores, 0.75)
-	})
-	// Four gateways also load each other's segments for their consumers, which one
-	// need not. So their CPU falls far less: docs/kubernetes.md has what this logs.
-	t.Run("producers and consumers", func(t *testing.T) { scaleProcesses(t, false) })
+	alone, four := scaleProcesses(t)
+	expectFall(t, "buffer pressure", alone.pressure, four.pressure, 0.5)
+	expectFall(t, "use of CPU", alone.cores, four.cores, 0.75)
 }
 
-func scaleProcesses(t *testing.T, readLater bool) (alone, four reading) {
+func scaleProcesses(t *testing.T) (alone, four reading) {
 	bucket, peer, front := rig.StartMinIO(t).BucketURL("records"), rig.FreeAddr(t), rig.FreeAddr(t)
 	start := func(roles, address string, flags ...string) *rig.Virga {
 		// Merging that began only after the first reading would pass for load.
@@ -49,7 +44,7 @@ func scaleProcesses(t *testing.T, readLater bool) (alone, four reading) {
 		return ready
 	})
 	return scaling{
-		t: t, recordBytes: 900 << 10, cpu: true, readLater: readLater,
+		t: t, recordBytes: 900 << 10, cpu: true,
 		addGateway: func() scalable {
 			g := start("gateway", rig.FreeAddr(t), "--advertise", front)
 			mu.Lock()

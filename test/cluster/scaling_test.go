@@ -40,8 +40,6 @@ type scaling struct {
 	recordBytes int
 	// cpu is set where each gateway is a process of its own.
 	cpu bool
-	// readLater keeps the consumers away until the load has ended.
-	readLater bool
 }
 
 func TestGatewaysScaleOutAndBackIn(t *testing.T) {
@@ -189,9 +187,6 @@ func (s scaling) produce(load context.Context, client *kgo.Client, partition int
 
 // consume expects every number once, in order and at its own offset, up to the empty record.
 func (s scaling) consume(load context.Context, partition int32) {
-	if s.readLater {
-		<-load.Done()
-	}
 	client := s.client(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {partition: kgo.NewOffset().AtStart()}}))
 	ctx, cancel := context.WithCancel(s.t.Context())
 	defer cancel()
