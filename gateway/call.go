@@ -10,6 +10,7 @@ import (
 	"virga/internal/access"
 	"virga/internal/budget"
 	"virga/metadata"
+	"virga/objectlog"
 )
 
 // requestTimeout bounds a request's wait for the metadata tier. It outlasts an
@@ -47,6 +48,8 @@ type call struct {
 
 	// replyGrant is the memory for a reply that may be far larger than its request.
 	replyGrant *budget.Grant
+	// records are those of a Fetch's reply.
+	records objectlog.Held
 }
 
 // run returns the reply, or nil if there is to be none.

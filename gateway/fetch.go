@@ -142,7 +142,7 @@ func (f *fetcher) read() (throttleMillis int32) {
 		maxBytes = f.awaitQuota(until, limit)
 	}
 	var got []objectlog.Got
-	got, f.replyGrant = f.conn.gateway.options.Log.Fetch(f.conn.ctx, objectlog.Fetch{
+	got, f.records = f.conn.gateway.options.Log.Fetch(f.conn.ctx, objectlog.Fetch{
 		Wants: f.wants, MinBytes: int(f.request.MinBytes), MaxBytes: maxBytes, Until: until, Appetite: &f.conn.appetite,
 		Committed: f.request.IsolationLevel == readCommitted,
 	})

@@ -95,6 +95,7 @@ func (c *conn) replyInOrder() {
 		}
 		call.releaseRequest()
 		call.replyGrant.Release()
+		call.records.Release()
 		c.gateway.metrics.observe(call)
 		c.pipeline.room.Release(weight(call))
 		c.countRequest(-1)

@@ -8,6 +8,7 @@ import (
 	"virga/internal/fault"
 	"virga/internal/ids"
 	"virga/internal/metapb"
+	"virga/internal/spare"
 	"virga/metadata"
 )
 
@@ -52,25 +53,38 @@ type Got struct {
 	Aborts []*metapb.Abort
 }
 
+// Held is the memory of a fetch's records. The zero value holds nothing.
+type Held struct {
+	grant  *budget.Grant
+	buffer *spare.Buffer
+}
+
+// Release gives the records' bytes to another fetch.
+func (h *Held) Release() {
+	h.buffer.Return()
+	h.grant.Release()
+	*h = Held{}
+}
+
 // Fetch returns an answer for each want, once there are enough bytes, or an
-// error for any of them, or the wait is over. The grant covers the records;
-// the caller releases it when they have been sent.
-func (l *Log) Fetch(ctx context.Context, f Fetch) ([]Got, *budget.Grant) {
+// error for any of them, or the wait is over. The caller releases the records
+// when they have been sent.
+func (l *Log) Fetch(ctx context.Context, f Fetch) ([]Got, Held) {
 	f.MaxBytes = min(f.MaxBytes, l.maxReplyBytes())
 	f.MinBytes = min(f.MinBytes, f.MaxBytes)
-	got, grant, stale := l.fetch(ctx, f, false)
+	got, held, stale := l.fetch(ctx, f, false)
 	if stale {
-		grant.Release()
+		held.Release()
 		f.MinBytes = 0
-		got, grant, _ = l.fetch(ctx, f, true)
+		got, held, _ = l.fetch(ctx, f, true)
 	}
-	return got, grant
+	return got, held
 }
 
 func (l *Log) maxReplyBytes() int { return int(l.options.Replies.Limit() / repliesPerBudget) }
 
 // fetch reports stale if a segment was gone, unless this is the last try.
-func (l *Log) fetch(ctx context.Context, f Fetch, lastTry bool) (got []Got, grant *budget.Grant, stale bool) {
+func (l *Log) fetch(ctx context.Context, f Fetch, lastTry bool) (got []Got, held Held, stale bool) {
 	got = make([]Got, len(f.Wants))
 	ahead := l.readAhead(f.Appetite)
 	places, err := l.await(ctx, f, ahead)
@@ -78,7 +92,7 @@ func (l *Log) fetch(ctx context.Context, f Fetch, lastTry bool) (got []Got, gran
 		for i := range got {
 			got[i].Err = err
 		}
-		return got, nil, false
+		return got, Held{}, false
 	}
 	for i, place := range places {
 		bounds := place.GetBounds()
@@ -88,7 +102,8 @@ func (l *Log) fetch(ctx context.Context, f Fetch, lastTry bool) (got []Got, gran
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	r := &reply{log: l, fetch: f, got: got, places: places, ahead: ahead, lastTry: lastTry}
-	return got, r.fill(ctx), r.stale
+	held = r.fill(ctx)
+	return got, held, r.stale
 }
 
 // await locates the wants, again at each commit until the fetch can be answered.

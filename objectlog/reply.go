@@ -9,6 +9,7 @@ import (
 	"virga/cache"
 	"virga/internal/budget"
 	"virga/internal/metapb"
+	"virga/internal/spare"
 	"virga/metadata"
 	"virga/objectlog/internal/batch"
 )
@@ -44,24 +45,34 @@ func (a rank) compare(b rank) int {
 }
 
 // fill reads as much as the fetch's limits allow.
-func (r *reply) fill(ctx context.Context) *budget.Grant {
+func (r *reply) fill(ctx context.Context) Held {
 	steps := r.plan()
 	if len(steps) == 0 {
-		return nil
+		return Held{}
 	}
 	steps, rest, expected, total := r.choose(steps)
 	replay := slices.ContainsFunc(steps, func(s step) bool { return s.replay })
 	grant, err := r.log.holdReply(ctx, int64(total), replay)
 	if err != nil {
-		return nil // an empty reply: the consumer asks again
+		return Held{} // an empty reply: the consumer asks again
 	}
-	served := r.copy(ctx, steps, expected, r.newLoader(steps, rest))
+	buffer := spare.Take(total)
+	served := r.copy(ctx, steps, divide(buffer.Bytes, expected), r.newLoader(steps, rest))
 	r.log.metrics.readBytes.Add(float64(served))
 	if replay {
 		r.fetch.Appetite.add(served)
 		r.log.replays.add(served)
 	}
-	return grant
+	return Held{grant: grant, buffer: buffer}
+}
+
+// divide returns empty slices with so much of the buffer each.
+func divide(buffer []byte, sizes []int) [][]byte {
+	parts := make([][]byte, len(sizes))
+	for i, n := range sizes {
+		parts[i], buffer = buffer[:0:n], buffer[n:]
+	}
+	return parts
 }
 
 // holdReply waits for memory. Replays hold theirs while they wait for the bucket,
@@ -167,7 +178,7 @@ func (r *reply) plan() (steps []step) {
 
 // copy takes each batch out of the cache at once. Holding on to them until all
 // were chosen would keep evicted chunks alive.
-func (r *reply) copy(ctx context.Context, steps []step, expected []int, loads *loader) (total int) {
+func (r *reply) copy(ctx context.Context, steps []step, room [][]byte, loads *loader) (total int) {
 	closed := make([]bool, len(r.got))
 	aborts := make([]abortList, len(r.got))
 	for i, place := range r.places {
@@ -192,7 +203,7 @@ func (r *reply) copy(ctx context.Context, steps []step, expected []int, loads *l
 				return false
 			}
 			if got.Records == nil {
-				got.Records = make([]byte, 0, max(n, expected[i]))
+				got.Records = room[i]
 			}
 			got.Records, got.Aborts, total = b.appendTo(got.Records), aborts[i].needed(), total+n
 			return true
