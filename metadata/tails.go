@@ -144,7 +144,7 @@ func (ts *tails) read(cursors []*metapb.Cursor, totalBytes int64, places []Place
 	behind := misses
 	misses = misses[:0]
 	for _, m := range behind {
-		m.bytes = max(1, min(cursors[m.at].GetBytes(), totalBytes/int64(len(behind))))
+		m.bytes = max(m.tail.leastAhead(), min(cursors[m.at].GetBytes(), totalBytes/int64(len(behind))))
 		if l := m.tail.locateBehind(cursors[m.at], m.bytes); l != nil && trusted {
 			places[m.at] = Place{Location: l}
 		} else {

@@ -8,9 +8,13 @@ import (
 	"virga/internal/metapb"
 )
 
-// maxTrailSpans bounds the spans of all trails. At the bound all are forgotten,
-// which costs each replay one lookup.
-const maxTrailSpans = 1 << 15
+const (
+	// maxTrailSpans bounds the spans of all trails. At the bound all are forgotten,
+	// which costs each replay one lookup.
+	maxTrailSpans = 1 << 15
+	// An extent above smallExtentBytes is worth a request of its own.
+	smallExtentBytes = 1 << 20
+)
 
 // A trail is what the leader last told a reader that is behind the tail. A replay
 // looks further ahead than one reply goes, and would otherwise have the leader read
@@ -38,6 +42,15 @@ func (ts *tails) keepTrail(t *tail, l *metapb.Location, index uint64) {
 			t.trail = trail{}
 		}
 	}
+}
+
+// leastAhead returns the bytes of about two small extents. A replay of many
+// partitions that knew of only one for each would not see which are neighbours.
+func (t *tail) leastAhead() int64 {
+	if t == nil || len(t.trail.extents) == 0 {
+		return 1
+	}
+	return 2 * min(t.trail.bytes/int64(len(t.trail.extents))+1, smallExtentBytes)
 }
 
 // locateBehind returns nil unless the trail has the bytes that the cursor wants,
