@@ -9,7 +9,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -30,6 +29,8 @@ const (
 	framingBytes = 1 << 10
 	// maxRecordsInFlight bounds memory when records are tiny.
 	maxRecordsInFlight = 1 << 20
+	// slabRecords are allocated at a time. A pool would scatter them, which costs more.
+	slabRecords = 256
 )
 
 // A stamp is a record's key: its number within its partition and this run, and
@@ -48,8 +49,6 @@ type writer struct {
 	*run
 	meter *meter
 	noise []byte
-	// records are reused, since each collection also empties the client's pools.
-	records sync.Pool
 	// sent counts each partition's records. It is final once finished is closed.
 	sent     []uint64
 	finished chan struct{}
@@ -57,7 +56,6 @@ type writer struct {
 
 func newWriter(r *run, m *meter) *writer {
 	w := &writer{run: r, meter: m, sent: make([]uint64, len(r.before)), finished: make(chan struct{})}
-	w.records.New = func() any { return &kgo.Record{Key: new(stamp)[:]} }
 	size := int64(noiseBytes)
 	if r.Size > 0 {
 		size = min(size, r.Size)
@@ -94,7 +92,6 @@ func (w *writer) write(ctx context.Context) error {
 		}
 		w.meter.add(1, w.RecordSize)
 		w.meter.latency.add(time.Since(w.began) - (*stamp)(record.Key).due())
-		w.records.Put(record)
 	})
 	for _, producer := range producers {
 		_ = producer.Flush(ctx) // fails only with the cause below
@@ -120,6 +117,11 @@ func (w *writer) open(producers int) (*kgo.Client, error) {
 
 // feed deals records to the partitions in turn, the hardest order for a broker.
 func (w *writer) feed(ctx context.Context, producers []*kgo.Client, acknowledged func(*kgo.Record, error)) {
+	type stamped struct {
+		record kgo.Record
+		key    stamp
+	}
+	var slab []stamped
 	count := int64(math.MaxInt64)
 	if w.Size > 0 {
 		count = (w.Size-1)/w.RecordSize + 1
@@ -130,15 +132,19 @@ func (w *writer) feed(ctx context.Context, producers []*kgo.Client, acknowledged
 		if !ok {
 			return
 		}
-		next := w.records.Get().(*kgo.Record)
+		if len(slab) == 0 {
+			slab = make([]stamped, slabRecords)
+		}
+		next := &slab[0]
+		slab = slab[1:]
 		partition := int(n % int64(len(w.sent)))
-		(*stamp)(next.Key).set(w.sent[partition], due.Sub(w.began))
-		*next = kgo.Record{
+		next.key.set(w.sent[partition], due.Sub(w.began))
+		next.record = kgo.Record{
 			Topic: w.Topic, Partition: int32(partition), Timestamp: due,
-			Key: next.Key, Value: w.value(partition, w.sent[partition]),
+			Key: next.key[:], Value: w.value(partition, w.sent[partition]),
 		}
 		w.sent[partition]++
-		producers[partition%len(producers)].Produce(ctx, next, acknowledged)
+		producers[partition%len(producers)].Produce(ctx, &next.record, acknowledged)
 	}
 }
 
