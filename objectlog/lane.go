@@ -45,6 +45,9 @@ type lane struct {
 	refill   refill
 	window   window
 	sealedAt time.Time
+	// owed is how long after that an early seal must wait, for seals to average two
+	// an interval. One that came late lets the next come sooner.
+	owed     time.Duration
 	number   ids.Number
 	inFlight int
 }
@@ -103,7 +106,7 @@ func (l *lane) sealWhatIsDue() (wait time.Duration, timed bool) {
 				return wait, true
 			}
 		case l.inFlight < maxEarlyFlights && l.buffer.stalls():
-			interval /= 2
+			interval = max(interval/4, l.owed)
 		}
 		if wait := interval - time.Since(l.sealedAt); wait > 0 {
 			return wait, true
@@ -134,6 +137,8 @@ func (l *lane) dropBroken() bool {
 }
 
 func (l *lane) seal() {
+	half := l.log.options.FlushInterval / 2
+	l.owed = min(max(l.owed+half-time.Since(l.sealedAt), 0), half)
 	l.sealedAt = time.Now()
 	l.log.metrics.segments.Inc()
 	l.log.metrics.buffer.Observe(l.sealedAt.Sub(l.buffer.since).Seconds())

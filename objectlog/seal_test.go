@@ -61,7 +61,7 @@ func TestAStalledProducerAtMostDoublesTheRate(t *testing.T) {
 		send(r.conn, batchtest.Of("x"))
 		r.expect(r.conn, 0, nil)
 		start := time.Now()
-		const rounds = 4
+		const rounds = 9 // of which the idle time before has paid for one
 		for round := range int64(rounds) {
 			for range 5 {
 				send(r.conn, batchtest.Of("x"))
@@ -70,7 +70,7 @@ func TestAStalledProducerAtMostDoublesTheRate(t *testing.T) {
 				r.expect(r.conn, 1+5*round+i, nil)
 			}
 		}
-		if took, puts := time.Since(start), r.puts.Load(); took != rounds*flushInterval/2 || puts != 1+rounds {
+		if took, puts := time.Since(start), r.puts.Load(); took != (rounds-1)*flushInterval/2 || puts != 1+rounds {
 			t.Errorf("%d rounds took %s and %d PUTs in all", rounds, took, puts)
 		}
 	})
@@ -88,7 +88,7 @@ func TestAStalledProducerDoesNotWaitOutASlowUpload(t *testing.T) {
 		for i := range int64(5) {
 			r.expect(r.conn, i, nil)
 		}
-		if took := time.Since(start); took != flushInterval/2+upload {
+		if took := time.Since(start); took != flushInterval/4+upload {
 			t.Errorf("took %s", took)
 		}
 	})
