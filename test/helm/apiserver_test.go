@@ -23,10 +23,16 @@ import (
 
 const token = "virga-test-token"
 
+// home is a directory for helm's settings, and the path of its program.
+type home struct {
+	t            *testing.T
+	dir, program string
+}
+
 // apiServer is kube-apiserver and its etcd, on loopback.
 type apiServer struct {
-	t        *testing.T
-	url, dir string
+	home
+	url string
 }
 
 func startAPIServer(t *testing.T) *apiServer {
@@ -37,7 +43,7 @@ func startAPIServer(t *testing.T) *apiServer {
 
 	addr := rig.FreeAddr(t)
 	host, port, _ := net.SplitHostPort(addr)
-	s := &apiServer{t: t, url: "https://" + addr, dir: t.TempDir()}
+	s := &apiServer{home: home{t: t, dir: t.TempDir(), program: rig.Tool(t, "helm")}, url: "https://" + addr}
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	if err != nil {
 		t.Fatal(err)
@@ -61,18 +67,18 @@ current-context: test
 	return s
 }
 
-func (s *apiServer) write(name, text string) string {
-	path := filepath.Join(s.dir, name)
+func (h home) write(name, text string) string {
+	path := filepath.Join(h.dir, name)
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		s.t.Fatal(err)
+		h.t.Fatal(err)
 	}
 	return path
 }
 
-// helm prepares a helm command that knows no cluster but this one.
-func (s *apiServer) helm(args ...string) *exec.Cmd {
-	cmd := rig.Command(s.t, rig.Tool(s.t, "helm"), args...)
-	cmd.Env = []string{"HOME=" + s.dir, "KUBECONFIG=" + filepath.Join(s.dir, "kubeconfig")}
+// helm prepares a helm command that knows no cluster but that of the home's kubeconfig.
+func (h home) helm(args ...string) *exec.Cmd {
+	cmd := rig.Command(h.t, h.program, args...)
+	cmd.Env = []string{"HOME=" + h.dir, "KUBECONFIG=" + filepath.Join(h.dir, "kubeconfig")}
 	return cmd
 }
 

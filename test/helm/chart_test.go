@@ -43,11 +43,9 @@ type release struct {
 }
 
 func TestChart(t *testing.T) {
+	t.Parallel()
 	server, authority := startAPIServer(t), certtest.NewAuthority(t)
 	chart := filepath.Join(rig.Root(t), "deploy", "helm")
-	rig.Run(t, server.helm("lint", "--strict", chart, "--set", "bucket=s3://records"))
-	checkMistakes(t, server, chart)
-	checkCloudExamples(t, server, chart)
 
 	clusterSecret := func() string { return string(fetch[secret](server, "api/v1", "secrets/virga-cluster").Data["secret"]) }
 	rig.Run(t, server.helm("install", "virga", chart, "--set", "bucket=s3://records"))

@@ -13,7 +13,17 @@ import (
 	"virga/test/internal/rig"
 )
 
-func checkMistakes(t *testing.T, server *apiServer, chart string) {
+// These need no cluster, so they run while TestChart waits for its own.
+func TestValues(t *testing.T) {
+	t.Parallel()
+	chart := filepath.Join(rig.Root(t), "deploy", "helm")
+	h := home{t: t, dir: t.TempDir(), program: rig.Tool(t, "helm")}
+	rig.Run(t, h.helm("lint", "--strict", chart, "--set", "bucket=s3://records"))
+	checkMistakes(t, h, chart)
+	checkCloudExamples(t, h, chart)
+}
+
+func checkMistakes(t *testing.T, h home, chart string) {
 	const (
 		sasl = "auth.mode=sasl,auth.superuserNames={admin},"
 		oidc = sasl + "auth.oidc.audience=kafka,auth.oidc.issuer="
@@ -40,7 +50,7 @@ func checkMistakes(t *testing.T, server *apiServer, chart string) {
 	} {
 		// The error of rig.Try quotes the command, and so would name anything.
 		var complaint strings.Builder
-		cmd := server.helm("template", chart, "--set", "bucket=s3://b,"+value)
+		cmd := h.helm("template", chart, "--set", "bucket=s3://b,"+value)
 		cmd.Stderr = &complaint
 		if _, err := rig.Try(cmd); err == nil || !strings.Contains(complaint.String(), named) {
 			t.Errorf("--set %s gave %q, want an error that names %s", value, &complaint, named)
@@ -48,7 +58,7 @@ func checkMistakes(t *testing.T, server *apiServer, chart string) {
 	}
 }
 
-func checkCloudExamples(t *testing.T, server *apiServer, chart string) {
+func checkCloudExamples(t *testing.T, h home, chart string) {
 	page, err := os.ReadFile(filepath.Join(rig.Root(t), "docs", "clouds.md"))
 	if err != nil {
 		t.Fatal(err)
@@ -58,6 +68,6 @@ func checkCloudExamples(t *testing.T, server *apiServer, chart string) {
 		t.Errorf("docs/clouds.md has %d sets of values, want one for each cloud", len(examples))
 	}
 	for i, example := range examples {
-		rig.Run(t, server.helm("template", chart, "--values", server.write(fmt.Sprint("cloud-", i), example[1])))
+		rig.Run(t, h.helm("template", chart, "--values", h.write(fmt.Sprint("cloud-", i), example[1])))
 	}
 }
