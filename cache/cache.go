@@ -102,13 +102,13 @@ func (c *Cache) Fill(key string, object []byte) {
 
 // Read returns the bytes of r, which the caller must not change.
 func (c *Cache) Read(ctx context.Context, r Range) ([]byte, error) {
-	return c.read(ctx, r, viaOwner)
+	return join(c.read(ctx, r, viaOwner))
 }
 
 // Reload is Read for a range that failed its checksum. It forgets what it has
 // of the range, and reads the source itself.
 func (c *Cache) Reload(ctx context.Context, r Range) ([]byte, error) {
-	return c.read(ctx, r, afresh)
+	return join(c.read(ctx, r, afresh))
 }
 
 // Prefetch starts to load what is missing of r. It reports false if that would
@@ -140,12 +140,13 @@ func (c *Cache) SetPeers(self string, addresses map[ids.Lease]string) {
 	}
 }
 
-func (c *Cache) read(ctx context.Context, r Range, via route) ([]byte, error) {
+// read returns the bytes of r in parts.
+func (c *Cache) read(ctx context.Context, r Range, via route) ([][]byte, error) {
 	if err := r.check(); err != nil || r.Length == 0 {
 		return nil, err
 	}
 	// Begin every piece before waiting for one, so that they load in parallel.
-	pieces := r.pieces()
+	pieces := c.cut(r, via)
 	entries := make([]*entry, len(pieces))
 	for i, piece := range pieces {
 		e, hit := c.begin(ctx, c.plan(piece, r, via))
@@ -162,8 +163,12 @@ func (c *Cache) read(ctx context.Context, r Range, via route) ([]byte, error) {
 			return nil, err
 		}
 	}
+	return parts, nil
+}
+
+func join(parts [][]byte, err error) ([]byte, error) {
 	if len(parts) == 1 {
-		return parts[0], nil
+		return parts[0], err
 	}
-	return slices.Concat(parts...), nil
+	return slices.Concat(parts...), err
 }

@@ -39,7 +39,7 @@ func (c *Cache) tryBegin(p plan, grant *budget.Grant) (e *entry, hit bool) {
 	}
 	if p.via == afresh {
 		c.store.forget(p.want)
-	} else if e := c.store.find(p.want); e != nil {
+	} else if e := p.held(c.store); e != nil {
 		grant.Release()
 		if p.via == viaSource && e.fromPeer && e.kept == nil {
 			// Joining would be forwarding, and could close a circle of waits.

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"virga/cache/internal/cachepb"
+	"virga/internal/peer"
 )
 
 const (
@@ -21,6 +22,8 @@ const (
 	ownerTimeout = 2 * time.Second
 	// partBytes keeps gRPC's buffers small, since they are outside the budget.
 	partBytes = 128 << 10
+	// dataField is the number of ReadResponse's data.
+	dataField = 1
 )
 
 // loadFromOwner reports false if the source must be read instead.
@@ -39,18 +42,21 @@ func (c *Cache) askOwner(p plan) ([]byte, error) {
 	defer cancel()
 	stream, err := cachepb.NewCacheClient(c.network.Conn(p.owner)).Read(ctx, &cachepb.ReadRequest{
 		Key: p.want.key, ObjectSize: p.objectSize, Position: p.want.start, Length: p.want.length(), Replay: p.share == &c.store.replay,
-	}, grpc.CallContentSubtype(partCodec{}.Name()))
+	})
 	if err != nil {
 		return nil, err
 	}
-	whole := &cachepb.ReadResponse{Data: make([]byte, 0, p.want.length())}
-	for err == nil {
-		err = stream.RecvMsg(whole)
+	data := make([]byte, p.want.length())
+	for have := 0; ; {
+		part := peer.Bulk{Field: dataField, Data: data[have:]}
+		switch err := stream.RecvMsg(&part); {
+		case errors.Is(err, io.EOF) && have == len(data):
+			return data, nil
+		case err != nil:
+			return nil, fmt.Errorf("after %d of %d bytes: %w", have, len(data), err)
+		}
+		have += len(part.Data)
 	}
-	if !errors.Is(err, io.EOF) || len(whole.Data) < cap(whole.Data) {
-		return nil, fmt.Errorf("after %d of %d bytes: %w", len(whole.Data), cap(whole.Data), err)
-	}
-	return whole.Data, nil
 }
 
 // service answers the other gateways of the zone.
@@ -64,7 +70,7 @@ func (s service) Read(req *cachepb.ReadRequest, stream grpc.ServerStreamingServe
 		return status.Errorf(codes.Aborted, "%d bytes exceed the limit of %d", req.Length, maxSharedBytes)
 	}
 	r := Range{Key: req.Key, ObjectSize: req.ObjectSize, Position: req.Position, Length: req.Length, Exact: req.ObjectSize == 0, Replay: req.Replay}
-	data, err := s.cache.read(stream.Context(), r, viaSource)
+	pieces, err := s.cache.read(stream.Context(), r, viaSource)
 	switch {
 	case errors.Is(err, errClosed):
 		return status.Error(codes.Unavailable, err.Error())
@@ -73,9 +79,11 @@ func (s service) Read(req *cachepb.ReadRequest, stream grpc.ServerStreamingServe
 	case err != nil:
 		return status.Error(codes.Aborted, err.Error())
 	}
-	for part := range slices.Chunk(data, partBytes) {
-		if err := stream.Send(&cachepb.ReadResponse{Data: part}); err != nil {
-			return err
+	for _, data := range pieces {
+		for part := range slices.Chunk(data, partBytes) {
+			if err := stream.SendMsg(&peer.Bulk{Field: dataField, Data: part}); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -60,6 +60,15 @@ func (p plan) loaded() span {
 
 func (p plan) loadBytes() int64 { return max(p.loaded().length(), minLoadBytes) }
 
+// held returns an entry that has what p wants, or nil. A chunk is also sought from
+// its start, since any number of its parts may have come from an owner before it.
+func (p plan) held(s *store) *entry {
+	if e := s.find(p.want); e != nil || p.want == p.piece {
+		return e
+	}
+	return s.find(p.piece)
+}
+
 // missing returns a plan for each part of r that is neither kept nor being loaded,
 // and counts as a use of the others.
 func (c *Cache) missing(r Range) (plans []plan) {
@@ -69,11 +78,28 @@ func (c *Cache) missing(r Range) (plans []plan) {
 	for _, piece := range r.pieces() {
 		p := c.plan(piece, r, viaOwner)
 		c.mu.Lock()
-		gaps := c.store.gaps(p.want, p.share)
-		c.mu.Unlock()
-		for _, p.want = range gaps {
-			plans = append(plans, p)
+		for part, e := range c.store.parts(p.want) {
+			if p.want = part; e == nil {
+				plans = append(plans, p)
+			} else {
+				c.store.touch(e, p.share)
+			}
 		}
+		c.mu.Unlock()
 	}
 	return plans
+}
+
+// cut returns the pieces of r. Each gateway groups an object's blocks in its own
+// way, so an owner cuts an exact range to fit what it has.
+func (c *Cache) cut(r Range, via route) (pieces []span) {
+	if !r.Exact || via != viaSource {
+		return r.pieces()
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for part := range c.store.parts(r.span()) {
+		pieces = append(pieces, part)
+	}
+	return pieces
 }

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"container/list"
+	"iter"
 	"math"
 
 	"github.com/google/btree"
@@ -86,22 +87,25 @@ func (s *store) find(want span) (found *entry) {
 	return found
 }
 
-// gaps returns the parts of want that no entry holds, and touches the entries between them.
-func (s *store) gaps(want span, by *share) (gaps []span) {
-	for want.length() > 0 {
-		if e := s.find(span{want.key, want.start, want.start + 1}); e != nil {
-			s.touch(e, by)
-			want.start = e.end
-			continue
+// parts cuts want where entries begin and end. It yields each part with the entry
+// that holds it, or with nil.
+func (s *store) parts(want span) iter.Seq2[span, *entry] {
+	return func(yield func(span, *entry) bool) {
+		for rest := want; rest.length() > 0; {
+			part, e := rest, s.find(span{rest.key, rest.start, rest.start + 1})
+			if e != nil {
+				part = rest.intersect(e.span)
+			} else {
+				s.index.AscendRange(&entry{span: span{key: rest.key, start: rest.start + 1}}, &entry{span: span{key: rest.key, start: rest.end}}, func(next *entry) bool {
+					part.end = next.start
+					return false
+				})
+			}
+			if rest.start = part.end; !yield(part, e) {
+				return
+			}
 		}
-		gap := want
-		s.index.AscendRange(&entry{span: span{key: want.key, start: want.start + 1}}, &entry{span: span{key: want.key, start: want.end}}, func(next *entry) bool {
-			gap.end = next.start
-			return false
-		})
-		gaps, want.start = append(gaps, gap), gap.end
 	}
-	return gaps
 }
 
 // touch records a use of e. Replay does not freshen the tail, or old segments

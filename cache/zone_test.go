@@ -217,3 +217,33 @@ func TestRendezvousSpreadsEvenlyAndMovesLittle(t *testing.T) {
 		}
 	}
 }
+
+func TestChunkIsFoundBehindManyOfItsParts(t *testing.T) {
+	withZone(t, 64*mib, func(t *testing.T, a, b, _ gateway) {
+		b.Fill("x", content("x", 0, mib))
+		for i := range int64(4 * maxCandidates) {
+			if i == 2*maxCandidates {
+				a.SetPeers("a:1", leased("a:1"))
+			}
+			read(t, a.Cache, Range{Key: "x", ObjectSize: mib, Position: (i + 1) * kib, Length: kib, Writer: 2})
+		}
+		a.bucket.expect(t, 1, "the rest of a chunk whose writer has left")
+	})
+}
+
+func TestZoneLoadsBlocksOnceHoweverTheyAreGrouped(t *testing.T) {
+	withZone(t, 256*mib, func(t *testing.T, a, b, c gateway) {
+		key := ownedBy("b:1", 1)[0].Key
+		blocks := func(from, to int64) Range {
+			return Range{Key: key, Position: from * 300 * kib, Length: (to - from) * 300 * kib, Exact: true, Replay: true}
+		}
+		read(t, b.Cache, blocks(1, 2))
+		read(t, b.Cache, blocks(2, 4))
+		read(t, a.Cache, blocks(1, 3))
+		b.bucket.expect(t, 2, "blocks that the owner has")
+		read(t, c.Cache, blocks(0, 4))
+		if loaded := testutil.ToFloat64(b.metrics.source.bytes); loaded != 4*300*kib {
+			t.Errorf("loaded %v bytes for four blocks of 300 KiB", loaded)
+		}
+	})
+}
