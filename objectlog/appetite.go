@@ -17,8 +17,8 @@ const (
 
 // Appetite is about how many bytes a consumer has replayed in the last
 // readAheadTime. As much is read ahead for it. So the window of one that waits for
-// the bucket grows, and one that only peeks or is slow loads nothing that would be
-// evicted unread. The zero value is ready to use.
+// the bucket grows, and one that only peeks or is slow loads no further than the
+// stretch that it is in. The zero value is ready to use.
 type Appetite struct {
 	mu    sync.Mutex
 	bytes float64

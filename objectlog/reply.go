@@ -52,7 +52,9 @@ func (r *reply) fill(ctx context.Context) Held {
 	}
 	steps, rest, expected, total := r.choose(steps)
 	replay := slices.ContainsFunc(steps, func(s step) bool { return s.replay })
-	grant, err := r.log.holdReply(ctx, int64(total), replay)
+	// However short, a read of merged segments is likely to wait for the bucket too.
+	cold := replay || slices.ContainsFunc(steps, func(s step) bool { return s.extent.GetMerged() })
+	grant, err := r.log.holdReply(ctx, int64(total), cold)
 	if err != nil {
 		return Held{} // an empty reply: the consumer asks again
 	}
@@ -75,17 +77,31 @@ func divide(buffer []byte, sizes []int) [][]byte {
 	return parts
 }
 
-// holdReply waits for memory. Replays hold theirs while they wait for the bucket,
-// so a reader of the tail does not queue behind them.
-func (l *Log) holdReply(ctx context.Context, n int64, replay bool) (*budget.Grant, error) {
+// holdReply waits for memory. Cold reads hold theirs while they wait for the bucket,
+// so a reader of the tail may use the reserve as well. One slow consumer can fill
+// that, so it takes whichever comes first.
+func (l *Log) holdReply(ctx context.Context, n int64, cold bool) (*budget.Grant, error) {
 	pool := l.options.Replies
-	if replay {
+	if cold {
 		return pool.Acquire(ctx, n)
 	}
 	if grant, ok := pool.TryAcquire(n); ok {
 		return grant, nil
 	}
-	return pool.Reserve().Acquire(ctx, n)
+	ctx, cancel := context.WithCancel(ctx)
+	fromPool := make(chan *budget.Grant, 1)
+	go func() {
+		grant, _ := pool.Acquire(ctx, n) // it fails only when ctx ends
+		cancel()
+		fromPool <- grant
+	}()
+	reserved, err := pool.Reserve().Acquire(ctx, n)
+	cancel()
+	if grant := <-fromPool; grant != nil {
+		reserved.Release()
+		return grant, nil
+	}
+	return reserved, err
 }
 
 // newLoader is for the steps, and for those of the rest that the next replies will take.

@@ -182,8 +182,13 @@ func TestPartitionTakesItsTurnBehindOlderOnes(t *testing.T) {
 }
 
 func TestTailIsServedWhileReplaysWaitForTheBucket(t *testing.T) {
+	t.Run("long", func(t *testing.T) { tailBesideReplays(t, 10) })
+	t.Run("of one reply", func(t *testing.T) { tailBesideReplays(t, 2) })
+}
+
+func tailBesideReplays(t *testing.T, batches int) {
 	alone(t, func(r *rig) {
-		r.fill("old", 1, 200<<10, 10)
+		r.fill("old", 1, 200<<10, batches)
 		r.create("new", 1)
 		time.Sleep(merged)
 		r.Restart()
@@ -193,14 +198,14 @@ func TestTailIsServedWhileReplaysWaitForTheBucket(t *testing.T) {
 			defer c.Close()
 			c.Send(nodetest.FetchRequest("old", 0, 0))
 		}
-		r.write(at{"new", 0}, "k=v")
+		r.produce(map[at]batchtest.Batch{{"new", 0}: r.noise(400 << 10)})
 		time.Sleep(getTime)
 		if used, limit := r.Metric("virga_memory_used_bytes", "pool=replies"), r.Metric("virga_memory_limit_bytes", "pool=replies"); used < 0.8*limit {
 			r.Fatalf("the replays hold only %v of %v bytes", used, limit)
 		}
 		start := time.Now()
-		if r.expect(at{"new", 0}, "0:k=v"); time.Since(start) > 0 {
-			r.Errorf("the tail waited %v", time.Since(start))
+		if n := len(r.read(at{"new", 0})); n != 1 || time.Since(start) > 0 {
+			r.Errorf("the tail waited %v for %d records", time.Since(start), n)
 		}
 		r.inject(nil)
 	}, littleMemory)
