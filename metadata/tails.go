@@ -25,7 +25,7 @@ type tails struct {
 	feed        *metapb.FeedID
 	byPartition map[ids.Partition]*tail
 	watches     map[ids.Partition]map[*Watch]struct{}
-	// trailSpans counts those kept since the trails were last forgotten.
+	// trailSpans counts those in the trails, and in any dropped since all were last forgotten.
 	trailSpans int
 }
 

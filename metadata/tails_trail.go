@@ -24,6 +24,7 @@ type trail struct {
 	from    ids.Offset
 	extents []*metapb.Extent
 	bytes   int64
+	spans   int
 }
 
 // keepTrail takes an answer as of index. The caller holds the lock.
@@ -34,8 +35,9 @@ func (ts *tails) keepTrail(t *tail, l *metapb.Location, index uint64) {
 	}
 	kept := trail{from: ids.Offset(max(extents[0].GetBase(), l.GetBounds().GetStart())), extents: extents}
 	for _, e := range extents {
-		kept.bytes, ts.trailSpans = kept.bytes+e.Bytes(), ts.trailSpans+len(e.GetSpans())
+		kept.bytes, kept.spans = kept.bytes+e.Bytes(), kept.spans+len(e.GetSpans())
 	}
+	ts.trailSpans += kept.spans - t.trail.spans
 	if t.trail = kept; ts.trailSpans > maxTrailSpans {
 		ts.trailSpans = 0
 		for _, t := range ts.byPartition {

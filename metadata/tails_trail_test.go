@@ -1,0 +1,82 @@
+package metadata
+
+import (
+	"testing"
+
+	"virga/internal/ids"
+	"virga/internal/metapb"
+)
+
+// trailRig plays the leader and the feed for partitions that all have these bounds.
+type trailRig struct {
+	*tails
+	bounds *metapb.Bounds
+}
+
+func newTrailRig() trailRig {
+	r := trailRig{newTails(), &metapb.Bounds{End: 1 << 20}}
+	r.reset(&metapb.FeedID{})
+	return r
+}
+
+func (r trailRig) ask(p ids.Partition, offset int64, committed bool) []miss {
+	cursor := &metapb.Cursor{Id: metapb.NewPartitionID(p), Offset: offset, Bytes: 1, Committed: committed}
+	misses, _ := r.read([]*metapb.Cursor{cursor}, 1, make([]Place, 1), true)
+	return misses
+}
+
+// answer gives the first n offsets, an extent each, as of an index.
+func (r trailRig) answer(p ids.Partition, n int64, index uint64) {
+	l := &metapb.Location{Bounds: r.bounds, Next: n}
+	for base := range n {
+		l.Extents = append(l.Extents, &metapb.Extent{Base: base, Spans: []*metapb.Span{{Offsets: 1, Bytes: 100}}})
+	}
+	r.learn(p, r.ask(p, n, false)[0].tail, l, &metapb.Answer{Index: index, Followed: true})
+}
+
+func (r trailRig) change(p ids.Partition, index uint64, appended ...*metapb.Extent) {
+	r.apply(&metapb.Changes{Partitions: []*metapb.PartitionChange{{Id: metapb.NewPartitionID(p), Index: index, Bounds: r.bounds, Extents: appended}}})
+}
+
+func (r trailRig) serves(p ids.Partition) bool { return len(r.ask(p, 0, false)) == 0 }
+
+func TestTrailOutlastsOnlyAppends(t *testing.T) {
+	r, p := newTrailRig(), ids.Partition{}
+	r.answer(p, 10, 1)
+	last := &metapb.Extent{Base: r.bounds.GetEnd(), Spans: []*metapb.Span{{Offsets: 1}}}
+	r.bounds = &metapb.Bounds{End: int64(last.End())}
+	if r.change(p, 2, last); !r.serves(p) {
+		t.Error("an append ended the trail")
+	}
+	if r.change(p, 4); r.serves(p) {
+		t.Error("the trail outlasted a rewrite")
+	}
+	if r.answer(p, 10, 3); r.serves(p) {
+		t.Error("an answer that the rewrite overtook became a trail")
+	}
+}
+
+func TestTrailLeavesAbortsToTheLeader(t *testing.T) {
+	r, p := newTrailRig(), ids.Partition{}
+	r.bounds.AbortsEnd = 3
+	r.answer(p, 10, 1)
+	for offset, asks := range map[int64]int{2: 1, 3: 0} {
+		if n := len(r.ask(p, offset, true)); n != asks {
+			t.Errorf("%d lookups at offset %d, want %d", n, offset, asks)
+		}
+	}
+}
+
+func TestTrailsAreBoundedByWhatTheyHold(t *testing.T) {
+	r, slow, quick := newTrailRig(), ids.Partition{Index: 1}, ids.Partition{Index: 2}
+	r.answer(slow, 10, 1)
+	for range 3 {
+		r.answer(quick, maxTrailSpans/2, 1)
+	}
+	if !r.serves(slow) {
+		t.Error("trails that were replaced cost another its place")
+	}
+	if r.answer(quick, maxTrailSpans, 1); r.serves(slow) && r.serves(quick) {
+		t.Error("the trails passed their bound")
+	}
+}
