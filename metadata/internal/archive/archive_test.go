@@ -209,3 +209,25 @@ func TestAJournalKnowsWhatItDoesNotKnow(t *testing.T) {
 	}
 	expect(12, index, "[] false")
 }
+
+// The offsets of a group with a long name pack into a few bytes each.
+func TestAJournalListsNoMoreThanItsBound(t *testing.T) {
+	const keyBytes, keysPerNote = 32 << 10, 64
+	var j Journal
+	keys, index := make([][]byte, keysPerNote), uint64(1)
+	for i := range keys {
+		keys[i] = make([]byte, keyBytes)
+	}
+	for ; index <= 1+maxListBytes/keyBytes/keysPerNote; index++ {
+		for i, key := range keys {
+			key[keyBytes-2], key[keyBytes-1] = byte(index), byte(i)
+		}
+		j.Note(index, index+1, keys)
+	}
+	if listed, complete := j.Between(1, index); complete {
+		t.Errorf("listed %d MiB of keys", len(listed)*keyBytes>>20)
+	}
+	if listed, _ := j.Between(index-2, index); len(listed) != 2*keysPerNote {
+		t.Errorf("listed %d keys of the last two notes", len(listed))
+	}
+}

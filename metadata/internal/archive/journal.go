@@ -14,6 +14,11 @@ const (
 	maxJournalBytes = 16 << 20
 	// noteBytes is about what a note takes beside its keys.
 	noteBytes = 48
+	// maxListBytes bounds the keys that Between unpacks, which can be thousands of
+	// times their notes. Beyond it too the next link has to be a snapshot.
+	maxListBytes = 64 << 20
+	// listedKeyBytes is about what the list and its set add to a key.
+	listedKeyBytes = 64
 )
 
 // Journal remembers which rows have changed since the archive's end. Every
@@ -60,7 +65,7 @@ func (j *Journal) Note(previous, index uint64, keys [][]byte) {
 func (j *Journal) restart(index uint64) { j.notes, j.from, j.last, j.bytes = nil, index, index, 0 }
 
 // Between returns, in order, at least the keys that changed after from and up to
-// to. It returns false if it cannot tell.
+// to. It returns false if it cannot tell, or if they are too many to list.
 func (j *Journal) Between(from, to uint64) (keys []string, complete bool) {
 	if from == to {
 		return nil, true
@@ -71,7 +76,7 @@ func (j *Journal) Between(from, to uint64) (keys []string, complete bool) {
 	if !complete {
 		return nil, false
 	}
-	seen := map[string]struct{}{}
+	seen, listBytes := map[string]struct{}{}, 0
 	var key []byte
 	for _, n := range notes {
 		for rest := n.packed; n.index > from && len(rest) > 0; {
@@ -80,6 +85,9 @@ func (j *Journal) Between(from, to uint64) (keys []string, complete bool) {
 			rest = rest[size+more:]
 			key, rest = append(key[:shared], rest[:length]...), rest[length:]
 			if _, again := seen[string(key)]; !again {
+				if listBytes += listedKeyBytes + len(key); listBytes > maxListBytes {
+					return nil, false
+				}
 				keys = append(keys, string(key))
 				seen[keys[len(keys)-1]] = struct{}{}
 			}
