@@ -35,6 +35,7 @@ const (
 type database struct {
 	dir    string
 	db     *badger.DB
+	logger *slog.Logger
 	users  sync.WaitGroup
 	stop   chan struct{}
 	damage atomic.Pointer[error] // found by upkeep
@@ -44,11 +45,10 @@ type database struct {
 	bufferBytes int
 	mu          sync.Mutex
 	stack       *stack
-	// flushed gives the outcome of the last flush, once.
-	flushed chan error
-	// failure is the first write that failed. Whether it took effect is known only
-	// to the next Open, so nothing is written after it.
-	failure error
+	flushing    sync.WaitGroup
+	// failure is the first write that failed, a commit's or a flush's. Whether it
+	// took effect is known only to the next Open, so none is begun after it.
+	failure atomic.Pointer[error]
 }
 
 func openDatabase(dir string, bufferBytes int, logger *slog.Logger) (d *database, err error) {
@@ -85,7 +85,7 @@ func openDatabase(dir string, bufferBytes int, logger *slog.Logger) (d *database
 		}
 		return nil, err
 	}
-	d = &database{dir: dir, db: db, stop: make(chan struct{}), update: db.Update, bufferBytes: bufferBytes}
+	d = &database{dir: dir, db: db, logger: logger, stop: make(chan struct{}), update: db.Update, bufferBytes: bufferBytes}
 	if err := d.redo(); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the metadata store in %s: %w", dir, err), db.Close())
 	}
@@ -93,7 +93,7 @@ func openDatabase(dir string, bufferBytes int, logger *slog.Logger) (d *database
 		for {
 			select {
 			case <-time.After(upkeepInterval):
-				d.upkeep(logger)
+				d.upkeep()
 			case <-d.stop:
 				return
 			}
@@ -139,7 +139,7 @@ func checkSpace(dir string, need uint64) error {
 	return nil
 }
 
-func (d *database) upkeep(logger *slog.Logger) {
+func (d *database) upkeep() {
 	if err := d.db.VerifyChecksum(); err != nil {
 		d.damage.Store(new(fault.Damaged.Errorf("the metadata store in %s: %w", d.dir, err)))
 		return
@@ -150,29 +150,37 @@ func (d *database) upkeep(logger *slog.Logger) {
 		err = d.db.RunValueLogGC(garbageShare)
 	}
 	if !errors.Is(err, badger.ErrNoRewrite) {
-		logger.Warn("the space of large metadata values was not reclaimed", "error", err)
+		d.logger.Warn("the space of large metadata values was not reclaimed", "error", err)
 	}
 }
 
 // write stores writes in one synced transaction.
 func (d *database) write(s space, writes iter.Seq[kv.Write]) error {
-	if err := checkSpace(d.dir, minFreeBytes); err != nil {
-		return err
+	if failure := d.failure.Load(); failure != nil {
+		return *failure
 	}
-	return d.update(func(txn *badger.Txn) error {
-		for w := range writes {
-			if err := s.write(txn, w); err != nil {
-				return err
+	err := checkSpace(d.dir, minFreeBytes)
+	if err == nil {
+		err = d.update(func(txn *badger.Txn) error {
+			for w := range writes {
+				if err := s.write(txn, w); err != nil {
+					return err
+				}
 			}
-		}
-		return nil
-	})
+			return nil
+		})
+	}
+	if err != nil {
+		d.failure.CompareAndSwap(nil, new(err))
+	}
+	return err
 }
 
 // close leaves the buffer unflushed, so every start takes the path that follows a crash.
 func (d *database) close() error {
 	close(d.stop)
 	d.users.Wait()
+	d.flushing.Wait()
 	d.stack.txn.Discard()
 	return d.db.Close()
 }

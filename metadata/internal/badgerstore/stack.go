@@ -32,7 +32,8 @@ const (
 //
 // So the rows in Badger, with the records replayed over them, are always the
 // state after some commit. A commit waits if it finds the active buffer full
-// while a flush is still running.
+// while a flush is still running. A view keeps the stack that it began with, and
+// no later one.
 type stack struct {
 	active, sealed *buffer
 	txn            *badger.Txn
@@ -55,35 +56,36 @@ func (d *database) view(read func(kv.Reader) error) error {
 }
 
 func (d *database) commit(tx *kv.Tx) error {
-	if d.failure == nil && d.stack.active.full(d.bufferBytes) {
-		d.failure = d.rotate()
-	}
-	if d.failure != nil {
-		return d.failure
+	if d.stack.active.full(d.bufferBytes) {
+		if err := d.rotate(); err != nil {
+			return err
+		}
 	}
 	active := d.stack.active
 	records := encodeRecords(active.end, tx.Writes())
-	if d.failure = d.write(redoSpace, slices.Values(records)); d.failure == nil {
-		active.add(records, tx.Writes())
+	if err := d.write(redoSpace, slices.Values(records)); err != nil {
+		return err
 	}
-	return d.failure
+	active.add(records, tx.Writes())
+	return nil
 }
 
 // rotate seals the active buffer and starts its flush, once the last has ended.
 func (d *database) rotate() error {
-	if d.flushed != nil {
-		if err := <-d.flushed; err != nil {
-			return err
-		}
+	d.flushing.Wait()
+	if failure := d.failure.Load(); failure != nil {
+		return *failure // and views still need the sealed buffer
 	}
 	old := d.stack
 	next := &stack{active: newBuffer(old.active.end, len(old.active.rows)), sealed: old.active, txn: d.db.NewTransaction(false)}
 	d.mu.Lock()
 	d.stack = next
 	d.mu.Unlock()
-	flushed := make(chan error, 1)
-	d.flushed = flushed
-	d.users.Go(func() { flushed <- d.flush(next.sealed) })
+	d.flushing.Go(func() {
+		if err := d.flush(next.sealed); err != nil { // the next commit fails, but there may be none
+			d.logger.Error("cannot write the metadata store", "dir", d.dir, "error", err)
+		}
+	})
 	d.users.Go(func() {
 		old.views.Wait()
 		old.txn.Discard()

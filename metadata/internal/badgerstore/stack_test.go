@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"slices"
 	"strings"
@@ -40,7 +41,7 @@ func holdsRound(n int) func(kv.Reader) error {
 // Closing writes nothing, so it leaves what a crash after the last transaction would.
 func TestACrashAtAnyStepOfAFlushLosesNoCommit(t *testing.T) {
 	const flushSteps = 3
-	dir, errCrash, n := t.TempDir(), errors.New("crash"), 0
+	dir, n := t.TempDir(), 0
 	for step := range flushSteps {
 		s := open(t, dir)
 		if n > 0 {
@@ -48,21 +49,17 @@ func TestACrashAtAnyStepOfAFlushLosesNoCommit(t *testing.T) {
 		}
 		d, left := s.current, step
 		must(t, s.Commit(round(n+1)))
+		n += 2
 		d.update = func(write func(*badger.Txn) error) error {
-			if left--; left < 0 {
-				return errCrash
+			if left--; left >= 0 {
+				return d.db.Update(write)
 			}
-			return d.db.Update(write)
+			// A commit may follow the sealed buffer's, but its own buffer must stay unflushed.
+			d.update = d.db.Update
+			return errors.Join(s.Commit(round(n)), errCrash)
 		}
 		must(t, d.rotate())
-		if err := <-d.flushed; !errors.Is(err, errCrash) {
-			t.Fatalf("the flush got past step %d: %v", step, err)
-		}
-		// A commit may follow the sealed buffer's, but its own buffer must stay unflushed.
-		d.update = d.db.Update
-		d.flushed <- errCrash
-		n += 2
-		must(t, s.Commit(round(n)))
+		d.flushing.Wait()
 		for range 2 {
 			if err := s.Commit(round(n + 1)); !errors.Is(err, errCrash) {
 				t.Fatalf("a commit after a failed flush gave %v", err)
@@ -71,6 +68,24 @@ func TestACrashAtAnyStepOfAFlushLosesNoCommit(t *testing.T) {
 		must(t, errors.Join(s.View(holdsRound(n)), s.Close()))
 	}
 	must(t, open(t, dir).View(holdsRound(n)))
+}
+
+func TestAFailedFlushIsLoggedAndFailsTheNextCommit(t *testing.T) {
+	d, err := newDisk(t).boot(1<<20, 1, false)
+	must(t, err)
+	defer halt(d)
+	var log strings.Builder
+	d.logger = slog.New(slog.NewTextHandler(&log, nil))
+	must(t, errors.Join(d.commit(setting("a")), d.rotate()))
+	d.flushing.Wait()
+	if !strings.Contains(log.String(), errCrash.Error()) {
+		t.Errorf("the log has %q", &log)
+	}
+	d.update = d.db.Update
+	if err := d.commit(setting("b")); !errors.Is(err, errCrash) {
+		t.Errorf("a commit that had room in the buffer gave %v", err)
+	}
+	must(t, d.view(holds("a")))
 }
 
 func TestARewrittenRowCostsNoMemoryAndReachesBadgerOnce(t *testing.T) {
@@ -85,7 +100,8 @@ func TestARewrittenRowCostsNoMemoryAndReachesBadgerOnce(t *testing.T) {
 	if slices.Min(sizes) != slices.Max(sizes) {
 		t.Errorf("the buffer took %v bytes", sizes)
 	}
-	must(t, errors.Join(s.current.rotate(), <-s.current.flushed))
+	must(t, s.current.rotate())
+	s.current.flushing.Wait()
 	var versions [2]int
 	must(t, s.current.db.View(func(txn *badger.Txn) error {
 		it := txn.NewIterator(badger.IteratorOptions{AllVersions: true})

@@ -187,7 +187,7 @@ func TestDamageIsReportedAndNeverSkipped(t *testing.T) {
 	}
 	must(t, get("a"))
 	errs := []error{get("b"), get("large"), s.View(holds())}
-	s.current.upkeep(quiet)
+	s.current.upkeep()
 	errs = append(errs, get("a"))
 	must(t, s.Close())
 	_, err := Open(dir, 0, quiet)
