@@ -28,7 +28,7 @@ func (c *Client) Follow(ctx context.Context, cursors []*metapb.Cursor, totalByte
 	}
 	return places, c.locate(ctx, asked, feed, func(i int, l *metapb.Location, answer *metapb.Answer) {
 		places[misses[i].at] = Place{Location: l}
-		c.tails.learn(asked[i].GetId().Partition(), misses[i].tail, l, answer)
+		c.tails.learn(asked[i], misses[i].tail, l, answer)
 	})
 }
 

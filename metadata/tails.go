@@ -174,8 +174,9 @@ func (t *tail) locate(offset ids.Offset) *metapb.Location {
 	return &metapb.Location{Bounds: t.bounds, Extents: slices.Clip(t.extents[i:]), Next: end}
 }
 
-// learn takes the leader's answer for p into t.
-func (ts *tails) learn(p ids.Partition, t *tail, l *metapb.Location, answer *metapb.Answer) {
+// learn takes the leader's answer to a cursor into t.
+func (ts *tails) learn(c *metapb.Cursor, t *tail, l *metapb.Location, answer *metapb.Answer) {
+	p := c.GetId().Partition()
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	switch {
@@ -193,7 +194,7 @@ func (ts *tails) learn(p ids.Partition, t *tail, l *metapb.Location, answer *met
 			t.extents = slices.Clone(ts.newest(l.GetExtents()))
 		}
 	}
-	ts.keepTrail(t, l, answer.GetIndex())
+	ts.keepTrail(t, c.GetOffset(), l, answer.GetIndex())
 }
 
 func (ts *tails) wake(p ids.Partition) {

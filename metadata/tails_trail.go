@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// maxTrailSpans bounds the spans of all trails. At the bound all are forgotten,
-	// which costs each replay one lookup.
+	// maxTrailSpans bounds the spans and aborts of all trails. At the bound all are
+	// forgotten, which costs each replay one lookup.
 	maxTrailSpans = 1 << 15
 	// An extent above smallExtentBytes is worth a request of its own.
 	smallExtentBytes = 1 << 20
@@ -25,15 +25,21 @@ type trail struct {
 	extents []*metapb.Extent
 	bytes   int64
 	spans   int
+	// For a committed cursor at asked, aborts are all that matter up to decided.
+	asked, decided int64
+	aborts         []*metapb.Abort
 }
 
 // keepTrail takes an answer as of index. The caller holds the lock.
-func (ts *tails) keepTrail(t *tail, l *metapb.Location, index uint64) {
+func (ts *tails) keepTrail(t *tail, asked int64, l *metapb.Location, index uint64) {
 	extents := l.GetExtents()
 	if len(extents) == 0 || index < t.rewritten {
 		return
 	}
-	kept := trail{from: ids.Offset(max(extents[0].GetBase(), l.GetBounds().GetStart())), extents: extents}
+	kept := trail{
+		from: ids.Offset(max(extents[0].GetBase(), l.GetBounds().GetStart())), extents: extents,
+		asked: asked, decided: l.GetDecided(), aborts: l.GetAborts(), spans: len(l.GetAborts()),
+	}
 	for _, e := range extents {
 		kept.bytes, kept.spans = kept.bytes+e.Bytes(), kept.spans+len(e.GetSpans())
 	}
@@ -59,7 +65,7 @@ func (t *tail) leastAhead() int64 {
 // or else half of its own, or all that there are.
 func (t *tail) locateBehind(c *metapb.Cursor, bytes int64) *metapb.Location {
 	offset := ids.Offset(c.GetOffset())
-	if !t.current() || offset < max(t.trail.from, ids.Offset(t.bounds.GetStart())) || c.GetCommitted() && c.GetOffset() < t.bounds.GetAbortsEnd() {
+	if !t.current() || offset < max(t.trail.from, ids.Offset(t.bounds.GetStart())) {
 		return nil
 	}
 	extents := t.trail.extents
@@ -82,5 +88,24 @@ func (t *tail) locateBehind(c *metapb.Cursor, bytes int64) *metapb.Location {
 	if next > t.bounds.GetEnd() || next < t.bounds.GetEnd() && found < min(bytes, t.trail.bytes/2) {
 		return nil
 	}
-	return &metapb.Location{Bounds: t.bounds, Extents: slices.Clip(extents[:n]), Next: next, Decided: min(next, int64(t.bounds.Stable()))}
+	l := &metapb.Location{Bounds: t.bounds, Extents: slices.Clip(extents[:n]), Next: next, Decided: min(next, int64(t.bounds.Stable()))}
+	if c.GetCommitted() && c.GetOffset() < t.bounds.GetAbortsEnd() && !t.trail.decide(l, c.GetOffset()) {
+		return nil
+	}
+	return l
+}
+
+// decide gives l the aborts for a reader at offset. It reports false unless that is
+// in the first half of what the leader decided, which leaves enough to read ahead.
+func (t *trail) decide(l *metapb.Location, offset int64) bool {
+	if offset < t.asked || offset-t.asked >= t.decided-offset {
+		return false
+	}
+	l.Decided = min(l.GetDecided(), t.decided)
+	for _, abort := range t.aborts {
+		if abort.GetMarker() >= offset && abort.GetFirst() < l.GetDecided() {
+			l.Aborts = append(l.Aborts, abort)
+		}
+	}
+	return true
 }

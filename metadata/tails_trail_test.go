@@ -1,6 +1,7 @@
 package metadata
 
 import (
+	"slices"
 	"testing"
 
 	"virga/internal/ids"
@@ -27,11 +28,16 @@ func (r trailRig) ask(p ids.Partition, offset int64, committed bool) []miss {
 
 // answer gives the first n offsets, an extent each, as of an index.
 func (r trailRig) answer(p ids.Partition, n int64, index uint64) {
-	l := &metapb.Location{Bounds: r.bounds, Next: n}
+	r.answerWith(&metapb.Cursor{Id: metapb.NewPartitionID(p)}, &metapb.Location{Next: n}, index)
+}
+
+func (r trailRig) answerWith(c *metapb.Cursor, l *metapb.Location, index uint64) {
+	p, n := c.GetId().Partition(), l.GetNext()
+	l.Bounds = r.bounds
 	for base := range n {
 		l.Extents = append(l.Extents, &metapb.Extent{Base: base, Spans: []*metapb.Span{{Offsets: 1, Bytes: 100}}})
 	}
-	r.learn(p, r.ask(p, n, false)[0].tail, l, &metapb.Answer{Index: index, Followed: true})
+	r.learn(c, r.ask(p, n, false)[0].tail, l, &metapb.Answer{Index: index, Followed: true})
 }
 
 func (r trailRig) change(p ids.Partition, index uint64, appended ...*metapb.Extent) {
@@ -56,13 +62,28 @@ func TestTrailOutlastsOnlyAppends(t *testing.T) {
 	}
 }
 
-func TestTrailLeavesAbortsToTheLeader(t *testing.T) {
+func TestTrailWithoutAbortsLeavesThemToTheLeader(t *testing.T) {
 	r, p := newTrailRig(), ids.Partition{}
 	r.bounds.AbortsEnd = 3
 	r.answer(p, 10, 1)
 	for offset, asks := range map[int64]int{2: 1, 3: 0} {
 		if n := len(r.ask(p, offset, true)); n != asks {
 			t.Errorf("%d lookups at offset %d, want %d", n, offset, asks)
+		}
+	}
+}
+
+func TestTrailGivesTheAbortsThatReachTheOffset(t *testing.T) {
+	r, id := newTrailRig(), metapb.NewPartitionID(ids.Partition{})
+	r.bounds.AbortsEnd = 100
+	aborts := []*metapb.Abort{{First: 0, Marker: 3}, {First: 1, Marker: 50}, {First: 6, Marker: 7}, {First: 11, Marker: 12}}
+	r.answerWith(&metapb.Cursor{Id: id, Offset: 2, Committed: true}, &metapb.Location{Next: 40, Decided: 12, Aborts: aborts}, 1)
+	// Each offset holds 100 bytes, so a cursor is told of eight.
+	for offset, want := range map[int64][]*metapb.Abort{1: nil, 2: aborts[:3], 3: aborts[:3], 4: aborts[1:], 6: aborts[1:], 7: nil} {
+		places := make([]Place, 1)
+		misses, _ := r.read([]*metapb.Cursor{{Id: id, Offset: offset, Bytes: 800, Committed: true}}, 800, places, true)
+		if got := places[0]; len(misses) > 0 != (want == nil) || want != nil && (!slices.Equal(got.GetAborts(), want) || got.GetDecided() != min(offset+8, 12)) {
+			t.Errorf("at %d: %d lookups, and aborts %v up to %d", offset, len(misses), got.GetAborts(), got.GetDecided())
 		}
 	}
 }
