@@ -53,7 +53,10 @@ func Take(n int) *Buffer {
 // Return gives the buffer to its next user, so neither it nor any part of its
 // bytes may be used again. It does nothing to nil.
 func (b *Buffer) Return() {
-	if b == nil || b.home == nil {
+	if b == nil {
+		return
+	}
+	if scribble(b.Bytes); b.home == nil {
 		return
 	}
 	if b.Bytes == nil {

@@ -35,7 +35,7 @@ func decode(t *testing.T, frame []byte) (req kmsg.Request, charged int64, err er
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer f.Release()
+	t.Cleanup(f.Release) // the request aliases it
 	req, err = f.Decode(t.Context())
 	return req, pool.Used(), err
 }

@@ -1,0 +1,5 @@
+//go:build !synctests
+
+package spare
+
+func scribble([]byte) {}
