@@ -5,7 +5,6 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
-	"net/http/pprof"
 	"slices"
 	"time"
 
@@ -33,10 +32,7 @@ func (p *Process) ServeHTTP(ready func() bool, console http.HandlerFunc) {
 	})
 	mux.Handle("GET /metrics", promhttp.HandlerFor(p.registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))
 	if p.profiling {
-		// Not pprof.Cmdline: the arguments may hold secrets.
-		mux.HandleFunc("GET /debug/pprof/", pprof.Index)
-		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
-		mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
+		mux.Handle("GET /debug/pprof/", profiles())
 	}
 	mux.Handle("/", console)
 	server := &http.Server{
