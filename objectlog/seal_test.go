@@ -94,6 +94,29 @@ func TestAStalledProducerDoesNotWaitOutASlowUpload(t *testing.T) {
 	})
 }
 
+func TestStalledProducersGetNoEarlySealBehindThreeSegments(t *testing.T) {
+	simulate(t, func(t *testing.T, r *remote) {
+		r.onPut = func(int32, string) buckettest.Fault { return buckettest.Fault{Delay: 4 * flushInterval} }
+		seals := func() float64 {
+			synctest.Wait()
+			return r.Metric("virga_log_segments_total")
+		}
+		send(r.conn, batchtest.Of("x"))
+		for i, want := range []time.Duration{flushInterval / 4, flushInterval / 4, flushInterval} {
+			before, start, conn := seals(), time.Now(), r.Dial()
+			for range 5 {
+				send(conn, batchtest.Of("x"))
+			}
+			for seals() == before {
+				time.Sleep(flushInterval / 4)
+			}
+			if took := time.Since(start); took != want {
+				t.Errorf("behind %d segments a seal took %s, want %s", i+1, took, want)
+			}
+		}
+	})
+}
+
 func TestAStalledProducersRequestsShareAFreeSegment(t *testing.T) {
 	simulate(t, func(t *testing.T, r *remote) {
 		const requests, turnaround = 100, 100 * time.Microsecond
@@ -159,6 +182,33 @@ func TestAtMostOneTimedUploadInFiveIsHedged(t *testing.T) {
 			t.Errorf("%v hedges in %d uploads", hedges, writes)
 		}
 	})
+}
+
+func TestAFullSegmentIsHedgedLaterThanATimedOne(t *testing.T) {
+	simulate(t, func(t *testing.T, r *remote) {
+		const usual = 150 * time.Millisecond
+		r.onPut = func(n int32, _ string) buckettest.Fault {
+			return buckettest.Fault{Delay: time.Duration(min(n, 2)) * usual}
+		}
+		offset := int64(0)
+		hedgesAfter := func(batches int, value string) float64 {
+			for range batches {
+				send(r.conn, batchtest.Of(value))
+			}
+			for range batches {
+				r.expect(r.conn, offset, nil)
+				offset++
+			}
+			return r.Metric("virga_log_hedged_uploads_total")
+		}
+		hedgesAfter(1, "x")
+		if n := hedgesAfter(3, strings.Repeat("v", 3<<20)); n != 0 || r.puts.Load() != 2 {
+			t.Errorf("a full segment that took twice the usual time got %v hedges, in %d PUTs", n, r.puts.Load())
+		}
+		if n := hedgesAfter(1, "x"); n != 1 {
+			t.Errorf("a timed one got %v", n)
+		}
+	}, nodetest.Set("message.max.bytes", "4000000"))
 }
 
 func TestStoppingFlushesAndAnswers(t *testing.T) {

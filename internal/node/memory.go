@@ -10,8 +10,8 @@ import (
 // MinMemory is the smallest budget that still holds a whole segment.
 const MinMemory = 64 << 20
 
-// The shares of the budget, in percent. A batch is in a request until it is
-// acknowledged and also in a segment, so those two are equal. What is left is
+// The shares of the budget, in percent. A batch is charged to its request and to
+// the buffers until it is acknowledged, so those two are equal. What is left is
 // for Badger, codecs and the garbage collector.
 const (
 	requestShare = 14

@@ -1,6 +1,32 @@
 package startup
 
-import "testing"
+import (
+	"math"
+	"runtime"
+	"runtime/metrics"
+	"testing"
+	"time"
+)
+
+func TestThePaceIsSetAgainAfterEachCollection(t *testing.T) {
+	t.Setenv("GOGC", "")
+	tuneCollector(math.MaxInt64)
+	await := func(sooner bool) {
+		t.Helper()
+		percent := []metrics.Sample{{Name: "/gc/gogc:percent"}}
+		for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+			runtime.GC()
+			if metrics.Read(percent); (percent[0].Value.Uint64() < 100) == sooner {
+				return
+			}
+		}
+		t.Fatalf("the pace stays at %d%%", percent[0].Value.Uint64())
+	}
+	records := make([]byte, 2*minGarbageBytes)
+	await(true)
+	runtime.KeepAlive(records)
+	await(false)
+}
 
 func TestGarbageFollowsWhatIsScanned(t *testing.T) {
 	const mib = 1 << 20
