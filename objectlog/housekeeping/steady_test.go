@@ -66,6 +66,7 @@ func TestSteadyTombstonesDoNotKeepCompactionBusy(t *testing.T) {
 		p := at{"t", 0}
 		r.create("t", 1, compact, "delete.retention.ms=1000")
 		r.write(p, "large="+strings.Repeat("x", 100_000))
+		time.Sleep(interval / 2) // or a write and a pass would race at the same instant
 		for key := range 30 {
 			r.write(p, fmt.Sprint(key))
 			time.Sleep(500 * time.Millisecond)
