@@ -64,7 +64,7 @@ test-modes: tools
 
 test-long: tools $(if $(whole),test-modes)
 	go test $(race) -tags synctests,system,long -count 1 -p 1 -timeout 3h -run '$(RUN)' \
-		$(or $(call tagged,synctests$(comma)long,synctests),$(error no package in $(PKG) has long tests))
+		$(or $(call tagged,synctests$(comma)system$(comma)long,synctests$(comma)system),$(error no package in $(PKG) has long tests))
 
 # Needs Docker. It builds the image from source and runs docker-compose.yaml.
 test-compose:

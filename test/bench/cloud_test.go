@@ -46,6 +46,8 @@ func BenchmarkCloud(b *testing.B) {
 			"write-peak-MiB": write.Cost.PeakMemoryMiB,
 			"read-MiB/s":     read.MiBPerSecond, "read/raw": read.MiBPerSecond / limit.get, "read-GETs/GiB": read.Cost.GETsPerGiB,
 			"read-CPU-s/GiB": read.Cost.CPUSecondsPerGiB, "read-peak-MiB": read.Cost.PeakMemoryMiB,
+			"raw-get-CPU-s/GiB": limit.getCPUPerGiB, "write-client-CPU-s/GiB": write.clientCPU, "read-client-CPU-s/GiB": read.clientCPU,
+			"wide-CPU-s/GiB": spread.Cost.CPUSecondsPerGiB, "wide-client-CPU-s/GiB": spread.clientCPU, "wide-peak-MiB": spread.Cost.PeakMemoryMiB,
 			"wide-MiB/s": spread.MiBPerSecond, "wide/write": spread.MiBPerSecond / write.MiBPerSecond, "wide-PUTs/GiB": spread.Cost.PUTsPerGiB,
 		}
 	})

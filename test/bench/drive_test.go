@@ -35,6 +35,8 @@ type phase struct {
 		CPUSecondsPerGiB float64 `json:"cpu_seconds_per_gib"`
 		PeakMemoryMiB    float64 `json:"peak_memory_mib"`
 	} `json:"cost"`
+	// clientCPU is the seconds that the whole command took itself.
+	clientCPU float64
 }
 
 func benchCommand(t testing.TB, brokers string, args ...string) *exec.Cmd {
@@ -45,9 +47,11 @@ func benchCommand(t testing.TB, brokers string, args ...string) *exec.Cmd {
 func drive(t testing.TB, brokers string, args ...string) []phase {
 	t.Helper()
 	var result struct{ Phases []phase }
-	if err := json.Unmarshal([]byte(rig.Run(t, benchCommand(t, brokers, args...))), &result); err != nil {
+	cmd := benchCommand(t, brokers, args...)
+	if err := json.Unmarshal([]byte(rig.Run(t, cmd)), &result); err != nil {
 		t.Fatal(err)
 	}
+	result.Phases[0].clientCPU = (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds()
 	return result.Phases
 }
 

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
@@ -37,11 +38,16 @@ func BenchmarkKafkaReplicated(b *testing.B) {
 	virgaProcesses := []*rig.Process{nodes[0].Process, nodes[1].Process, nodes[2].Process}
 	measure := func(brokers, property string, processes []*rig.Process) (rate, cpu, p99 float64) {
 		topic := []string{"--replicas", "3", "--topic-config", "min.insync.replicas=2", "--topic-config", property}
+		// Neither run is to wait for what the one before it left unwritten.
+		syscall.Sync()
 		cpu = cpuDuring(func() { rate = drive(b, brokers, append(writing(mib, 16), topic...)...)[0].MiBPerSecond }, processes...)
+		syscall.Sync()
 		paced := drive(b, brokers, append(topic, "--mode", "produce", "--rate", "10MiB", "--duration", "5s")...)
 		return rate, cpu * 1024 / mib, paced[0].Latency.P99
 	}
-	measure(kafka, "flush.messages=1", kafkaProcesses) // for its compiler to warm up
+	for _, property := range []string{"flush.messages=1", "cleanup.policy=delete"} {
+		measure(kafka, property, kafkaProcesses) // for its compiler to warm up
+	}
 	medians(b, func(int) map[string]float64 {
 		measured := map[string]float64{}
 		for _, c := range []struct{ name, ours, theirs string }{

@@ -43,7 +43,7 @@ func BenchmarkMerged(b *testing.B) {
 		virga.Restart()
 		read := runBench(b, virga, "--mode", "consume")
 		measured["replay-MiB/s"], measured["replay/raw"] = read.MiBPerSecond, read.MiBPerSecond/limit.get
-		measured["replay-GETs/GiB"] = read.Cost.GETsPerGiB
+		measured["replay-GETs/GiB"], measured["replay-CPU-s/GiB"] = read.Cost.GETsPerGiB, read.Cost.CPUSecondsPerGiB
 		return measured
 	})
 }

@@ -18,8 +18,8 @@ import (
 
 // A limit is what the bucket itself can do.
 type limit struct {
-	put, get     float64 // MiB/s
-	putCPUPerGiB float64 // MinIO's seconds
+	put, get                   float64 // MiB/s
+	putCPUPerGiB, getCPUPerGiB float64 // MinIO's seconds
 }
 
 // raw measures plain 8 MiB PUTs and GETs, eight at a time.
@@ -54,9 +54,11 @@ func raw(b *testing.B, minio *rig.MinIO, url string, mib int) (l limit) {
 	l.putCPUPerGiB = cpuDuring(func() {
 		l.put = rate(func(key string) error { return store.Put(b.Context(), key, body) })
 	}, minio.Process) * 1024 / float64(mib)
-	l.get = rate(func(key string) error {
-		_, err := store.Get(b.Context(), key, 0, int64(len(body)))
-		return err
-	})
+	l.getCPUPerGiB = cpuDuring(func() {
+		l.get = rate(func(key string) error {
+			_, err := store.Get(b.Context(), key, 0, int64(len(body)))
+			return err
+		})
+	}, minio.Process) * 1024 / float64(mib)
 	return l
 }

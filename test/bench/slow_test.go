@@ -10,9 +10,13 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"virga/test/internal/rig"
 )
@@ -46,23 +50,28 @@ func slowed(b *testing.B, minio *rig.MinIO) *rig.MinIO {
 	return &rig.MinIO{Process: minio.Process, Endpoint: server.URL}
 }
 
-// BenchmarkSlowReplay reads one merged partition from a cold cache.
+// BenchmarkSlowReplay reads one merged partition from a cold cache, with and
+// without the delays.
 func BenchmarkSlowReplay(b *testing.B) {
 	const mib = 512
 	minio := rig.StartMinIO(b)
 	virga := rig.StartVirga(b, append(promptly, "--bucket", minio.BucketURL("replay"))...)
 	writeMerged(b, virga, mib, 1)
-	virga.Args = append(virga.Args, "--bucket", slowed(b, minio).BucketURL("replay"))
+	args, slow := slices.Clip(virga.Args), slowed(b, minio)
+	replay := func(from *rig.MinIO) float64 {
+		virga.Args = append(args, "--bucket", from.BucketURL("replay"))
+		virga.Restart()
+		return runBench(b, virga, "--mode", "consume").MiBPerSecond
+	}
 	medians(b, func(round int) map[string]float64 {
 		limit := raw(b, minio, minio.BucketURL(fmt.Sprint("raw", round)), mib)
-		virga.Restart()
-		read := runBench(b, virga, "--mode", "consume")
-		return map[string]float64{"replay-MiB/s": read.MiBPerSecond, "replay/raw": read.MiBPerSecond / limit.get}
+		direct, delayed := replay(minio), replay(slow)
+		return map[string]float64{"direct-MiB/s": direct, "slow-MiB/s": delayed, "slow/direct": delayed / direct, "slow/raw": delayed / limit.get}
 	})
 }
 
 // BenchmarkSlowTail writes 20 MiB/s through one gateway and follows it through
-// another, alone and beside a replay.
+// another, alone and beside a replay that starts again whenever it ends.
 func BenchmarkSlowTail(b *testing.B) {
 	brokers := rig.FreeAddr(b)
 	nodes := startCluster(b, 1, []string{"gateway,metadata", "gateway"},
@@ -73,12 +82,17 @@ func BenchmarkSlowTail(b *testing.B) {
 	medians(b, func(int) map[string]float64 {
 		alone := tail()
 		ack, arrival := alone[0].Latency, alone[1].Latency
-		replay := benchCommand(b, brokers, "--mode", "consume", "--topic", "old")
-		if err := replay.Start(); err != nil {
-			b.Fatal(err)
-		}
+		var replays errgroup.Group
+		var ended atomic.Bool
+		replays.Go(func() (err error) {
+			for err == nil && !ended.Load() {
+				_, err = rig.Try(benchCommand(b, brokers, "--mode", "consume", "--topic", "old"))
+			}
+			return err
+		})
 		beside := tail()
-		if err := replay.Wait(); err != nil {
+		ended.Store(true)
+		if err := replays.Wait(); err != nil {
 			b.Fatal(err)
 		}
 		return map[string]float64{
