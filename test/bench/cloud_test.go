@@ -4,6 +4,7 @@ package bench
 
 import (
 	"fmt"
+	"os"
 	"testing"
 
 	"virga/test/internal/rig"
@@ -31,9 +32,12 @@ func TestRequestsPerGiB(t *testing.T) {
 
 // BenchmarkCloud alternates Virga and plain requests on one MinIO.
 func BenchmarkCloud(b *testing.B) {
-	const mib = 1024
-	minio := rig.StartMinIO(b)
+	// Over 1 GiB, a process spends much of the run paging its memory in.
+	const gib, mib = 4, 4 << 10
 	medians(b, func(round int) map[string]float64 {
+		minio := rig.StartMinIO(b)
+		defer os.RemoveAll(minio.DataDir)
+		defer minio.Kill()
 		limit := raw(b, minio, minio.BucketURL(fmt.Sprint("raw", round)), mib)
 		write, read := writeAndReadCold(b, minio.BucketURL(fmt.Sprint("virga", round)), mib)
 		wide := rig.StartVirga(b, "--bucket", minio.BucketURL(fmt.Sprint("wide", round)), "--set", unmerged)
@@ -46,8 +50,8 @@ func BenchmarkCloud(b *testing.B) {
 			"write-peak-MiB": write.Cost.PeakMemoryMiB,
 			"read-MiB/s":     read.MiBPerSecond, "read/raw": read.MiBPerSecond / limit.get, "read-GETs/GiB": read.Cost.GETsPerGiB,
 			"read-CPU-s/GiB": read.Cost.CPUSecondsPerGiB, "read-peak-MiB": read.Cost.PeakMemoryMiB,
-			"raw-get-CPU-s/GiB": limit.getCPUPerGiB, "write-client-CPU-s/GiB": write.clientCPU, "read-client-CPU-s/GiB": read.clientCPU,
-			"wide-CPU-s/GiB": spread.Cost.CPUSecondsPerGiB, "wide-client-CPU-s/GiB": spread.clientCPU, "wide-peak-MiB": spread.Cost.PeakMemoryMiB,
+			"raw-get-CPU-s/GiB": limit.getCPUPerGiB, "write-client-CPU-s/GiB": write.clientCPU / gib, "read-client-CPU-s/GiB": read.clientCPU / gib,
+			"wide-CPU-s/GiB": spread.Cost.CPUSecondsPerGiB, "wide-client-CPU-s/GiB": spread.clientCPU / gib, "wide-peak-MiB": spread.Cost.PeakMemoryMiB,
 			"wide-MiB/s": spread.MiBPerSecond, "wide/write": spread.MiBPerSecond / write.MiBPerSecond, "wide-PUTs/GiB": spread.Cost.PUTsPerGiB,
 		}
 	})

@@ -78,7 +78,7 @@ func BenchmarkSlowTail(b *testing.B) {
 		"--bucket", slowed(b, rig.StartMinIO(b)).BucketURL("tail"), "--memory", "1GiB", "--advertise", brokers, "--set", unmerged)
 	split(b, brokers, nodes[1].Addr, nodes[0].Addr)
 	drive(b, brokers, append(writing(1024, 64), "--topic", "old")...)
-	tail := func() []phase { return drive(b, brokers, "--mode", "tail", "--rate", "20MiB", "--duration", "10s") }
+	tail := func() []phase { return drive(b, brokers, "--mode", "tail", "--rate", "20MiB", "--duration", "20s") }
 	medians(b, func(int) map[string]float64 {
 		alone := tail()
 		ack, arrival := alone[0].Latency, alone[1].Latency
