@@ -24,6 +24,12 @@ const (
 	// memtableBytes admits the largest commit: a transaction may fill 15% of it.
 	memtableBytes = 32 << 20
 	valueLogBytes = 64 << 20
+	// Badger builds a table in memory, where a value that overflows its block takes
+	// three times its size. A block holds several redo records.
+	blockBytes = 8 * recordBytes
+	// The newest tables are mostly redo records that have been dropped, and stay
+	// mapped until so many have gathered.
+	levelZeroTables = 2
 	// minFreeBytes covers a memtable, its table and a compaction. Badger maps
 	// sparse files, so a full disk would kill the process with no message.
 	minFreeBytes = 128 << 20
@@ -71,8 +77,10 @@ func openDatabase(dir string, bufferBytes int, logger *slog.Logger) (d *database
 		WithChecksumVerificationMode(options.OnTableRead).
 		WithCompression(options.None).
 		WithBlockCacheSize(0).
+		WithBlockSize(blockBytes).
 		WithMemTableSize(memtableBytes).
 		WithNumMemtables(1).
+		WithNumLevelZeroTables(levelZeroTables).
 		WithNumCompactors(2).
 		WithValueLogFileSize(valueLogBytes).
 		WithDetectConflicts(false).

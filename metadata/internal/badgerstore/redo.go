@@ -29,9 +29,9 @@ type recordNumber uint64
 
 const (
 	recordVersion = 1
-	// A commit is cut into records of about recordBytes, which keeps them out of
-	// Badger's value log, where space is slow to come back.
-	recordBytes = 256 << 10
+	// A commit is cut into records of about recordBytes, which keeps them within a
+	// block and out of Badger's value log, where space is slow to come back.
+	recordBytes = 8 << 10
 )
 
 func firstKey() []byte { return []byte{'f'} }
