@@ -170,7 +170,7 @@ func TestASlowUploadIsHedged(t *testing.T) {
 
 func TestAtMostOneTimedUploadInFiveIsHedged(t *testing.T) {
 	simulate(t, func(t *testing.T, r *remote) {
-		const writes, saved = 200, 4
+		const writes, saved = 200, 8
 		r.onPut = func(n int32, _ string) buckettest.Fault {
 			return buckettest.Fault{Delay: []time.Duration{time.Second, 0, 0}[n%3]}
 		}

@@ -13,7 +13,7 @@ const (
 	minHedgeDelay = 200 * time.Millisecond
 	// Each upload earns a part of a hedge, up to a few saved. A bucket that is slow
 	// for everyone thus gets a few more requests, not twice as many.
-	maxSavedHedges = 4
+	maxSavedHedges = 8
 	hedgeParts     = 20
 )
 
