@@ -112,12 +112,15 @@ func (f figures) add(round map[string]float64) {
 	}
 }
 
+func (f figures) median(unit string) float64 {
+	return slices.Sorted(slices.Values(f[unit]))[len(f[unit])/2]
+}
+
 // report gives the median of each.
 func (f figures) report(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
-	for unit, values := range f {
-		slices.Sort(values)
-		b.ReportMetric(values[len(values)/2], unit)
+	for unit := range f {
+		b.ReportMetric(f.median(unit), unit)
 	}
 }
 

@@ -12,8 +12,11 @@ import (
 // A curve is one kind of topic at rising rates.
 type curve struct {
 	name   string
-	points []phase
+	points []point
 }
+
+// A point's latencies are in milliseconds.
+type point struct{ mibPerSecond, p50, p99 float64 }
 
 // The edges of the plot's grid, in pixels.
 const plotLeft, plotRight, plotTop, plotBottom = 70, 620, 60, 310
@@ -42,8 +45,8 @@ func plot(first, second curve) []byte {
 	maxRate, low, high := 0.0, math.Inf(1), math.Inf(-1)
 	for _, c := range curves {
 		for _, p := range c.points {
-			maxRate = max(maxRate, math.Ceil(p.MiBPerSecond/rateStep)*rateStep)
-			low, high = min(low, math.Floor(math.Log10(p.Latency.P50))), max(high, math.Floor(math.Log10(p.Latency.P99))+1)
+			maxRate = max(maxRate, math.Ceil(p.mibPerSecond/rateStep)*rateStep)
+			low, high = min(low, math.Floor(math.Log10(p.p50))), max(high, math.Floor(math.Log10(p.p99))+1)
 		}
 	}
 	x := func(rate float64) float64 { return plotLeft + (plotRight-plotLeft)*rate/maxRate }
@@ -66,9 +69,9 @@ func plot(first, second curve) []byte {
 		var p50, p99 []string
 		fmt.Fprintf(out, `<g class="c%d"><circle cx="%d" cy="%d" r="5"/>`, i, plotLeft+5, 20+20*i)
 		for _, p := range c.points {
-			fmt.Fprintf(out, `<circle cx="%.0f" cy="%.0f" r="2.5"/>`, x(p.MiBPerSecond), y(p.Latency.P50))
-			p50 = append(p50, fmt.Sprintf("%.0f,%.0f", x(p.MiBPerSecond), y(p.Latency.P50)))
-			p99 = append(p99, fmt.Sprintf("%.0f,%.0f", x(p.MiBPerSecond), y(p.Latency.P99)))
+			fmt.Fprintf(out, `<circle cx="%.0f" cy="%.0f" r="2.5"/>`, x(p.mibPerSecond), y(p.p50))
+			p50 = append(p50, fmt.Sprintf("%.0f,%.0f", x(p.mibPerSecond), y(p.p50)))
+			p99 = append(p99, fmt.Sprintf("%.0f,%.0f", x(p.mibPerSecond), y(p.p99)))
 		}
 		fmt.Fprintf(out, "\n"+`<polyline points="%s"/><polyline points="%s" stroke-dasharray="5 4"/></g>`, strings.Join(p50, " "), strings.Join(p99, " "))
 		fmt.Fprintf(out, "\n"+`<text x="%d" y="%d">%s</text>`+"\n", plotLeft+18, 24+20*i, c.name)

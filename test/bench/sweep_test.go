@@ -22,13 +22,15 @@ func BenchmarkSweep(b *testing.B) {
 		defer virga.Kill()
 		c := curve{name: name}
 		for _, rate := range rates {
-			run := runBench(b, virga, "--mode", "produce", "--rate", fmt.Sprint(rate, "MiB"), "--duration", duration)
-			c.points = append(c.points, run)
-			unit := fmt.Sprintf("%s-%03d-", mode, rate)
-			b.ReportMetric(run.MiBPerSecond, unit+"MiB/s")
-			b.ReportMetric(run.Latency.P50, unit+"p50-ms")
-			b.ReportMetric(run.Latency.P99, unit+"p99-ms")
-			if run.MiBPerSecond < keepingUp*float64(rate) {
+			unit, runs := fmt.Sprintf("%s-%03d-", mode, rate), figures{}
+			mib, p50, p99 := unit+"MiB/s", unit+"p50-ms", unit+"p99-ms"
+			for range rounds(b) {
+				run := runBench(b, virga, "--mode", "produce", "--rate", fmt.Sprint(rate, "MiB"), "--duration", duration)
+				runs.add(map[string]float64{mib: run.MiBPerSecond, p50: run.Latency.P50, p99: run.Latency.P99})
+			}
+			runs.report(b)
+			c.points = append(c.points, point{mibPerSecond: runs.median(mib), p50: runs.median(p50), p99: runs.median(p99)})
+			if runs.median(mib) < keepingUp*float64(rate) {
 				break
 			}
 		}
@@ -40,7 +42,6 @@ func BenchmarkSweep(b *testing.B) {
 		tiered := sweep("tiered", "tiered topic, one disk", "3s", 5, 20, 50, 100, 150, 200, 300, 400)
 		picture = plot(sweep("cloud", "cloud topic, simulated S3 delays", "6s", 5, 20, 50, 100, 150, 200, 250), tiered)
 	}
-	b.ReportMetric(0, "ns/op")
 	if path := os.Getenv("VIRGA_BENCH_PLOT"); path != "" {
 		if !filepath.IsAbs(path) {
 			path = filepath.Join(rig.Root(b), path)
