@@ -36,8 +36,12 @@ func BenchmarkCloud(b *testing.B) {
 	const gib, mib = 4, 4 << 10
 	medians(b, func(round int) map[string]float64 {
 		minio := rig.StartMinIO(b)
-		defer os.RemoveAll(minio.DataDir)
-		defer minio.Kill()
+		defer func() { // or the rounds would pile up 12 GiB each
+			minio.Kill()
+			if err := os.RemoveAll(minio.DataDir); err != nil {
+				b.Error(err)
+			}
+		}()
 		limit := raw(b, minio, minio.BucketURL(fmt.Sprint("raw", round)), mib)
 		write, read := writeAndReadCold(b, minio.BucketURL(fmt.Sprint("virga", round)), mib)
 		wide := rig.StartVirga(b, "--bucket", minio.BucketURL(fmt.Sprint("wide", round)), "--set", unmerged)
