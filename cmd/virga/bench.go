@@ -28,9 +28,9 @@ Without --rate the cluster is kept saturated, so latency is mostly time in the q
 With it, latency counts from when a record was due. Writing cannot be faster than
 --in-flight divided by the time that an acknowledgement takes.
 
-With --metrics, the report ends with the bucket requests of thirty days at the run's
-rate, in dollars, beside the traffic of replicating that over three zones. Storage
-and machines are left out, and so is merging if the run ends before it starts.`
+With --metrics and a cloud topic, the report ends with the bucket requests of thirty
+days at the run's rate, in dollars, beside the traffic of replicating that over three
+zones. Storage and machines are left out, and so is merging if the run ends first.`
 
 func benchCommand() *cobra.Command {
 	cmd := &cobra.Command{

@@ -4,6 +4,7 @@ package cli
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 
 	"virga/test/internal/rig"
@@ -29,5 +30,17 @@ func TestBenchReadsTheMetricsOfARealNode(t *testing.T) {
 	}
 	if cost["cpu_seconds_per_gib"] <= 0 || cost["peak_memory_mib"] <= 0 {
 		t.Errorf("the node worked for nothing: %v", cost)
+	}
+}
+
+// The archive's PUTs must not pass for the whole cost of a topic on disks.
+func TestBenchPricesOnlyCloudTopics(t *testing.T) {
+	node := rig.StartVirga(t)
+	for mode, want := range map[string]bool{"cloud": true, "tiered": false, "local": false} {
+		output := rig.Run(t, rig.Command(t, rig.Binary(t), "bench", "--brokers", node.Addr, "--topic-config", "storage.mode="+mode,
+			"--mode", "produce", "--rate", "1MiB", "--duration", "2s", "--metrics", node.HTTP))
+		if strings.Contains(output, "MONTHLY") != want {
+			t.Errorf("a %s topic gave:\n%s", mode, output)
+		}
 	}
 }

@@ -55,7 +55,13 @@ func Run(ctx context.Context, cluster *client.Client, config Config, progress io
 		return result, err
 	}
 
-	defer func() { result.Monthly = monthly(result.Phases, r.Prices) }()
+	priced, err := r.priced(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	if priced {
+		defer func() { result.Monthly = monthly(result.Phases, r.Prices) }()
+	}
 	w := newWriter(r, written)
 	readBack := func(ctx context.Context) error { return r.readBack(ctx, w, read) }
 	if r.Mode == Tail {

@@ -1,6 +1,11 @@
 package bench
 
-import "virga/internal/bucket"
+import (
+	"context"
+	"fmt"
+
+	"virga/internal/bucket"
+)
 
 // Prices are in dollars.
 type Prices struct {
@@ -22,6 +27,19 @@ type Monthly struct {
 	// Replication is the traffic of brokers in three zones: two copies of each
 	// byte, and the two producers in three whose leader is in another zone.
 	Replication float64 `json:"three_zone_replication"`
+}
+
+// priced tells whether bucket requests are what the topic's writes cost. Local and
+// tiered topics are themselves copied between zones, which no metric counts.
+func (r *run) priced(ctx context.Context) (bool, error) {
+	if len(r.Metrics) == 0 {
+		return false, nil
+	}
+	configs, err := r.cluster.TopicConfigs(ctx, r.Topic, "storage.mode")
+	if err != nil {
+		return false, fmt.Errorf("--metrics needs the storage.mode of topic %q: %w", r.Topic, err)
+	}
+	return len(configs) == 1 && configs[0].Text() == "cloud", nil
 }
 
 // monthly returns nil unless the run wrote to a bucket and counted its requests.
