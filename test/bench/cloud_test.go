@@ -42,6 +42,7 @@ func BenchmarkCloud(b *testing.B) {
 				b.Error(err)
 			}
 		}()
+		raw(b, minio, minio.BucketURL("warming"), 512) // or only Virga would meet a warm MinIO
 		limit := raw(b, minio, minio.BucketURL(fmt.Sprint("raw", round)), mib)
 		write, read := writeAndReadCold(b, minio.BucketURL(fmt.Sprint("virga", round)), mib)
 		wide := rig.StartVirga(b, "--bucket", minio.BucketURL(fmt.Sprint("wide", round)), "--set", unmerged)
