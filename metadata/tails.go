@@ -194,7 +194,7 @@ func (ts *tails) learn(c *metapb.Cursor, t *tail, l *metapb.Location, answer *me
 			t.extents = slices.Clone(ts.newest(l.GetExtents()))
 		}
 	}
-	ts.keepTrail(t, c.GetOffset(), l, answer.GetIndex())
+	ts.keepTrail(t, c, l, answer.GetIndex())
 }
 
 func (ts *tails) wake(p ids.Partition) {

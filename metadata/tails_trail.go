@@ -28,21 +28,26 @@ type trail struct {
 	// For a committed cursor at asked, aborts are all that matter up to decided.
 	asked, decided int64
 	aborts         []*metapb.Abort
+	// These are set if the leader's answer was cut short, as the next would be.
+	// Only then may a reader get less from the trail than it wants.
+	extentsCapped, abortsCapped bool
 }
 
 // keepTrail takes an answer as of index. The caller holds the lock.
-func (ts *tails) keepTrail(t *tail, asked int64, l *metapb.Location, index uint64) {
+func (ts *tails) keepTrail(t *tail, asked *metapb.Cursor, l *metapb.Location, index uint64) {
 	extents := l.GetExtents()
 	if len(extents) == 0 || index < t.rewritten {
 		return
 	}
 	kept := trail{
 		from: ids.Offset(max(extents[0].GetBase(), l.GetBounds().GetStart())), extents: extents,
-		asked: asked, decided: l.GetDecided(), aborts: l.GetAborts(), spans: len(l.GetAborts()),
+		asked: asked.GetOffset(), decided: l.GetDecided(), aborts: l.GetAborts(), spans: len(l.GetAborts()),
+		abortsCapped: l.GetDecided() < min(l.GetNext(), int64(l.GetBounds().Stable())),
 	}
 	for _, e := range extents {
 		kept.bytes, kept.spans = kept.bytes+e.Bytes(), kept.spans+len(e.GetSpans())
 	}
+	kept.extentsCapped = l.GetNext() < l.GetBounds().GetEnd() && kept.bytes < asked.GetBytes()
 	ts.trailSpans += kept.spans - t.trail.spans
 	if t.trail = kept; ts.trailSpans > maxTrailSpans {
 		ts.trailSpans = 0
@@ -62,7 +67,7 @@ func (t *tail) leastAhead() int64 {
 }
 
 // locateBehind returns nil unless the trail has the bytes that the cursor wants,
-// or else half of its own, or all that there are.
+// or all that there are, or half of what the leader would tell.
 func (t *tail) locateBehind(c *metapb.Cursor, bytes int64) *metapb.Location {
 	offset := ids.Offset(c.GetOffset())
 	if !t.current() || offset < max(t.trail.from, ids.Offset(t.bounds.GetStart())) {
@@ -85,7 +90,10 @@ func (t *tail) locateBehind(c *metapb.Cursor, bytes int64) *metapb.Location {
 		found += extents[n].Bytes()
 	}
 	next := int64(extents[n-1].End())
-	if next > t.bounds.GetEnd() || next < t.bounds.GetEnd() && found < min(bytes, t.trail.bytes/2) {
+	if t.trail.extentsCapped {
+		bytes = min(bytes, t.trail.bytes/2)
+	}
+	if next > t.bounds.GetEnd() || next < t.bounds.GetEnd() && found < bytes {
 		return nil
 	}
 	l := &metapb.Location{Bounds: t.bounds, Extents: slices.Clip(extents[:n]), Next: next, Decided: min(next, int64(t.bounds.Stable()))}
@@ -95,10 +103,11 @@ func (t *tail) locateBehind(c *metapb.Cursor, bytes int64) *metapb.Location {
 	return l
 }
 
-// decide gives l the aborts for a reader at offset. It reports false unless that is
-// in the first half of what the leader decided, which leaves enough to read ahead.
+// decide gives l the aborts for a reader at offset. It reports false unless the
+// trail has them for all of l, or for half of what the leader would tell.
 func (t *trail) decide(l *metapb.Location, offset int64) bool {
-	if offset < t.asked || offset-t.asked >= t.decided-offset {
+	half := t.abortsCapped && offset-t.asked < t.decided-offset
+	if offset < t.asked || t.decided < l.GetDecided() && !half {
 		return false
 	}
 	l.Decided = min(l.GetDecided(), t.decided)

@@ -101,3 +101,44 @@ func TestTrailsAreBoundedByWhatTheyHold(t *testing.T) {
 		t.Error("the trails passed their bound")
 	}
 }
+
+// A reply that stops early looks, to a reader that does not wait, like the end of the log.
+func TestTrailIsNoShorterThanTheLeadersAnswer(t *testing.T) {
+	id := metapb.NewPartitionID(ids.Partition{})
+	for name, c := range map[string]struct {
+		// The leader was asked for so many bytes, and gave ten offsets of 100 bytes.
+		asked  int64
+		then   *metapb.Bounds
+		wanted int64
+		serves bool
+	}{
+		"it has what is wanted":       {1000, &metapb.Bounds{End: 99}, 1000, true},
+		"an earlier reader took less": {1000, &metapb.Bounds{End: 99}, 1001, false},
+		"the log has grown":           {5000, &metapb.Bounds{End: 10}, 2500, false},
+		"the leader tells no more":    {5000, &metapb.Bounds{End: 99}, 2500, true},
+	} {
+		r := newTrailRig()
+		r.bounds = c.then
+		r.answerWith(&metapb.Cursor{Id: id, Bytes: c.asked}, &metapb.Location{Next: 10}, 1)
+		tail := r.byPartition[id.Partition()]
+		tail.bounds = &metapb.Bounds{End: 99}
+		if serves := tail.locateBehind(&metapb.Cursor{Id: id}, c.wanted) != nil; serves != c.serves {
+			t.Errorf("%s: the trail serves: %v", name, serves)
+		}
+	}
+}
+
+func TestTrailDoesNotStopAtATransactionThatHasEnded(t *testing.T) {
+	r, id := newTrailRig(), metapb.NewPartitionID(ids.Partition{})
+	r.bounds = &metapb.Bounds{End: 99, AbortsEnd: 3, OpenTransactions: 1, FirstOpen: 5}
+	cursor := &metapb.Cursor{Id: id, Committed: true}
+	r.answerWith(cursor, &metapb.Location{Next: 40, Decided: 5}, 1)
+	tail := r.byPartition[id.Partition()]
+	if l := tail.locateBehind(cursor, 800); l.GetDecided() != 5 {
+		t.Errorf("while it is open, the trail gives %v", l)
+	}
+	tail.bounds = &metapb.Bounds{End: 100, AbortsEnd: 3}
+	if l := tail.locateBehind(cursor, 800); l != nil {
+		t.Errorf("after its end, the trail stops at %d", l.GetDecided())
+	}
+}
