@@ -80,8 +80,7 @@ func BenchmarkLocalAck(b *testing.B) {
 				}
 			}
 			figures.report(b)
-			median := func(unit string) float64 { return figures[unit][len(figures[unit])/2] }
-			b.ReportMetric(median("ack-ms")/(median("sync-ms")+median("commit-ms")), "ack/(sync+commit)")
+			b.ReportMetric(figures.median("ack-ms")/(figures.median("sync-ms")+figures.median("commit-ms")), "ack/(sync+commit)")
 		})
 	}
 }
