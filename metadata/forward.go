@@ -3,7 +3,11 @@ package metadata
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"time"
+
+	"google.golang.org/grpc"
 
 	"virga/internal/fault"
 	"virga/internal/metapb"
@@ -25,6 +29,7 @@ var (
 
 	errOutOfTouch = fault.Unavailable.New("the gateway is out of touch with the metadata leader")
 	errOtherTerm  = fault.OutOfTurn.New("the request was meant for another leader")
+	errNotSent    = fault.Unavailable.New("the request was not sent")
 )
 
 // Forward has the coordinator act at most once on a Kafka request, from a
@@ -41,11 +46,29 @@ func (s *Session) Forward(ctx context.Context, opened time.Time, request *metapb
 		if errors.Is(err, fault.LeaseLost) {
 			s.end(err)
 		}
-		// The feed is about to bring the new term.
-		if !errors.Is(err, fault.OutOfTurn) || !sleep(ctx, backoff) {
+		// The feed is about to bring the new term, or the new leader.
+		if again := errors.Is(err, fault.OutOfTurn) || errors.Is(err, errNotSent); !again || !sleep(ctx, backoff) {
 			return reply.GetResponse(), err
 		}
 	}
+}
+
+// sendForward is a unary call in steps, to tell a member that could not be reached
+// from one that may have acted.
+func sendForward(ctx context.Context, conn grpc.ClientConnInterface, request *metapb.Request) (*metapb.Reply, error) {
+	stream, err := conn.NewStream(ctx, &grpc.StreamDesc{}, metapb.Metadata_Call_FullMethodName)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", errNotSent, err)
+	}
+	// After io.EOF, RecvMsg gives the cause.
+	if err := stream.SendMsg(request); err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	reply := &metapb.Reply{}
+	if err := stream.RecvMsg(reply); err != nil {
+		return nil, err
+	}
+	return reply, nil
 }
 
 // vouchFor returns the leader's term, unless the connection's requests may be old.

@@ -63,6 +63,9 @@ func (r *router) call(ctx context.Context, request *metapb.Request) (*metapb.Rep
 		address := r.target()
 		reply, err := r.attempt(ctx, address, request)
 		switch {
+		case errors.Is(err, errNotSent):
+			r.missed(address, "")
+			return nil, err
 		case err != nil:
 			r.missed(address, "")
 			kind, cause = fault.OutcomeUnknown, err
@@ -105,6 +108,9 @@ func (r *router) attempt(ctx context.Context, address string, request *metapb.Re
 	link := Link(service{server: r.local}.Call)
 	if r.local == nil || r.network != nil && address != r.network.Address() {
 		link = func(ctx context.Context, request *metapb.Request) (*metapb.Reply, error) {
+			if request.GetForward() != nil {
+				return sendForward(ctx, r.network.Conn(address), request)
+			}
 			return metapb.NewMetadataClient(r.network.Conn(address)).Call(ctx, request)
 		}
 	}

@@ -94,3 +94,16 @@ func TestClientsLeaveAGatewayThatIsCutOff(t *testing.T) {
 		expectStream(t, consumer, stop())
 	})
 }
+
+// A request that no member has seen can go to the next without being applied twice.
+func TestACommitWaitsForTheNextLeader(t *testing.T) {
+	simulate(t, 1, nil, func(t *testing.T, c *nodetest.Cluster) {
+		conn := c.Gateways[0].Dial()
+		conn.Topic(topic)
+		c.Leader().Kill()
+		time.Sleep(time.Millisecond) // for the gateway to see its connection end
+		if code := nodetest.Do[*kmsg.OffsetCommitResponse](conn, commitRequest(1)).Topics[0].Partitions[0].ErrorCode; code != 0 {
+			t.Errorf("a commit between leaders: %v", kerr.ErrorForCode(code))
+		}
+	})
+}
