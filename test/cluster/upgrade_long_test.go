@@ -24,10 +24,11 @@ func TestNewFormatWaitsForTheLastNode(t *testing.T) {
 					config.Peers = []string{c.Metadata[0].Peer(), c.Metadata[1].Peer(), c.Metadata[2].Peer(), "member:9093"}
 				})
 				c.Start(disk, member)
+				c.Metadata = append(c.Metadata, member) // it may come to lead
 				last := []*nodetest.Node{c.Gateways[1], disk, member}[i]
 				createTopic(t, c.Gateways[0], topic, 1, nil)
 				stop := stream(t, balanced(c, manual()), 1)
-				for _, n := range slices.Concat(c.Metadata, c.Gateways, []*nodetest.Node{disk, member}) {
+				for _, n := range slices.Concat(c.Metadata, c.Gateways, []*nodetest.Node{disk}) {
 					if n != last {
 						r.upgrade(n)
 					}
