@@ -28,53 +28,52 @@ type tail struct {
 // own writes. Only then may it answer lookups.
 func (t *tail) upToDate() bool { return t != nil && t.bounds != nil && t.index >= t.minIndex }
 
-// lookup returns the extents from offset to the partition's end, or nil if the tail lacks some
-// of them. It also returns nil for an offset outside the cached bounds, because only a
+// lookup puts in result the extents from offset to the partition's end, and reports whether the
+// tail has them all. It also reports false for an offset outside the cached bounds, because only a
 // linearizable read may report an offset as out of range.
-func (t *tail) lookup(offset ids.Offset) *metapb.LookupResult {
+func (t *tail) lookup(offset ids.Offset, result *metapb.LookupResult) bool {
 	if !t.upToDate() {
-		return nil
+		return false
 	}
 	first, end := t.bounds.GetEnd(), t.bounds.GetEnd()
+	result.Bounds, result.Next = t.bounds, end
 	if int64(offset) == end {
-		return &metapb.LookupResult{Bounds: t.bounds, Next: end} // without a look at the extents, which may be cold
+		return true // without a look at the extents, which may be cold
 	}
 	if len(t.extents) > 0 {
 		first = t.extents[0].GetBase()
 	}
 	if int64(offset) < max(first, t.bounds.GetStart()) || int64(offset) > end {
-		return nil
+		return false
 	}
 	i := len(t.extents)
 	for i > 0 && t.extents[i-1].End() > offset {
 		i--
 	}
-	return &metapb.LookupResult{Bounds: t.bounds, Extents: slices.Clip(t.extents[i:]), Next: end}
+	result.Extents = slices.Clip(t.extents[i:])
+	return true
 }
 
 // lookupCommitted is lookup for a read_committed reader, and also lists the aborted
 // transactions. A tail reaches the partition's end, so it holds the marker of every aborted
 // transaction that affects the reader.
-func (t *tail) lookupCommitted(offset ids.Offset) *metapb.LookupResult {
-	if t == nil {
-		return nil
+func (t *tail) lookupCommitted(offset ids.Offset, result *metapb.LookupResult) bool {
+	if !t.upToDate() {
+		return false
 	}
 	stable := t.bounds.LastStableOffset()
+	result.AbortsKnownTo = int64(stable)
 	if offset >= stable && int64(offset) <= t.bounds.GetEnd() {
 		// The reader has nothing to read yet, so the tail need not reach back to offset.
-		if t.lookup(ids.Offset(t.bounds.GetEnd())) == nil {
-			return nil
-		}
-		return &metapb.LookupResult{Bounds: t.bounds, Next: int64(offset), AbortsKnownTo: int64(stable)}
+		result.Bounds, result.Next = t.bounds, int64(offset)
+		return true
 	}
-	result := t.lookup(offset)
-	if result == nil {
-		return nil
+	if !t.lookup(offset, result) {
+		return false
 	}
-	result.AbortsKnownTo = int64(stable)
 	for _, e := range result.GetExtents() {
 		if e.GetMerged() && max(e.GetBase(), int64(offset)) < t.bounds.GetAbortsEnd() {
-			return nil // a merged extent may contain abort markers, which only the leader can list
+			return false // a merged extent may contain abort markers, which only the leader can list
 		}
 		abort := e.AbortedTransaction()
 		if abort != nil {
@@ -82,5 +81,5 @@ func (t *tail) lookupCommitted(offset ids.Offset) *metapb.LookupResult {
 		}
 	}
 	metapb.SortAborts(result.GetAborts())
-	return result
+	return true
 }

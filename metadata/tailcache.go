@@ -141,6 +141,7 @@ type cacheMiss struct {
 // subscribe to them. Unless fresh is set, every lookup is a miss. The lookups that are behind
 // their tails share totalBytes equally.
 func (tc *tailCache) read(lookups []*metapb.ExtentLookup, totalBytes int64, results []CachedLookupResult, fresh bool) (misses []cacheMiss, feed *metapb.FeedID) {
+	found := make([]metapb.LookupResult, len(lookups))
 	tc.mu.Lock()
 	defer tc.mu.Unlock()
 	for i, lookup := range lookups {
@@ -154,9 +155,8 @@ func (tc *tailCache) read(lookups []*metapb.ExtentLookup, totalBytes int64, resu
 		if lookup.GetReadCommitted() {
 			lookupInTail = t.lookupCommitted
 		}
-		result := lookupInTail(ids.Offset(lookup.GetOffset()))
-		if result != nil && fresh {
-			results[i] = CachedLookupResult{LookupResult: result, FromTail: true}
+		if fresh && lookupInTail(ids.Offset(lookup.GetOffset()), &found[i]) {
+			results[i] = CachedLookupResult{LookupResult: &found[i], FromTail: true}
 		} else {
 			misses = append(misses, cacheMiss{position: i, tail: t})
 		}

@@ -29,7 +29,9 @@ type writer struct {
 	// stopped is set when the session has ended.
 	stopped bool
 	lanes   map[destination]*lane
-	traffic traffic
+	// recentLane took the last entry, and usually takes the next.
+	recentLane *lane
+	traffic    traffic
 	// bufferFailedAt is when a write to the auto topics' write buffer last failed.
 	bufferFailedAt time.Time
 }
@@ -112,7 +114,10 @@ func (w *writer) addToLane(q *partitionQueue, e *entry) bool {
 	if q.inLane > 0 && q.lane.destination != e.destination {
 		return false
 	}
-	q.lane, q.diverting = w.lane(e.destination), false
+	if w.recentLane == nil || w.recentLane.destination != e.destination {
+		w.recentLane = w.lane(e.destination)
+	}
+	q.lane, q.diverting = w.recentLane, false
 	q.inLane++
 	q.lane.buffer.add(e)
 	return true

@@ -135,11 +135,7 @@ func (l *Log) awaitRecords(ctx context.Context, f *FetchRequest, ahead int) ([]m
 		if f.More != nil {
 			f.Partitions, changed = f.More.All(), f.More.Changed
 		}
-		for _, request := range f.Partitions[len(queries):] {
-			queries = append(queries, &metapb.ExtentLookup{
-				Id: metapb.NewPartitionID(request.Partition), Offset: int64(request.Offset), Bytes: int64(request.MaxBytes) + int64(ahead), ReadCommitted: f.ReadCommitted,
-			})
-		}
+		queries = f.appendLookups(queries, ahead)
 		call, cancel := context.WithTimeout(ctx, readTimeout)
 		lookups, err := l.options.Metadata.CachedLookup(call, queries, int64(l.maxPlannedBytes()+ahead))
 		cancel()
@@ -164,6 +160,23 @@ func (l *Log) awaitRecords(ctx context.Context, f *FetchRequest, ahead int) ([]m
 			return lookups, nil
 		}
 	}
+}
+
+// appendLookups adds a lookup for each partition that has none yet. They share one allocation.
+func (f *FetchRequest) appendLookups(lookups []*metapb.ExtentLookup, ahead int) []*metapb.ExtentLookup {
+	added := f.Partitions[len(lookups):]
+	all := make([]struct {
+		lookup metapb.ExtentLookup
+		id     metapb.PartitionID
+		topic  ids.Topic
+	}, len(added))
+	for i, request := range added {
+		m := &all[i]
+		m.topic, m.id.Topic, m.id.Index = request.Partition.Topic, m.topic[:], request.Partition.Index
+		m.lookup.Id, m.lookup.Offset, m.lookup.Bytes, m.lookup.ReadCommitted = &m.id, int64(request.Offset), int64(request.MaxBytes)+int64(ahead), f.ReadCommitted
+		lookups = append(lookups, &m.lookup)
+	}
+	return lookups
 }
 
 // offsetLimits returns two offsets of a partition. coveredTo is the offset up to which the

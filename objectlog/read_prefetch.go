@@ -93,8 +93,6 @@ func (s blockGroup) isNear(next plannedRead) bool {
 // many chunks would evict them before it read them.
 type prefetcher struct {
 	log *Log
-	// blocks, if set, is what the reading uses.
-	blocks *cache.Reader
 	// queue holds the groups that the reading has not reached. The first started of them
 	// are loading, and room is how many more bytes may be.
 	queue   []blockGroup
@@ -102,19 +100,19 @@ type prefetcher struct {
 	room    int64
 }
 
+// reaches reports whether a read is the first that needs some group.
+func (p *prefetcher) reaches(read int) bool { return len(p.queue) > 0 && p.queue[0].firstRead <= read }
+
 // advanceTo must be called before each read, with its index. It drops the groups that the
-// reading has reached, and starts to load as many more as fit.
+// reading has reached, and starts to load as many more as fit. It may wait for the cache's memory.
 func (p *prefetcher) advanceTo(ctx context.Context, read int) {
-	if len(p.queue) == 0 || p.queue[0].firstRead > read {
+	if !p.reaches(read) {
 		return
 	}
-	for len(p.queue) > 0 && p.queue[0].firstRead <= read {
+	for p.reaches(read) {
 		if p.started > 0 {
 			p.started, p.room = p.started-1, p.room+p.queue[0].cacheBytes
 		} else if p.queue[0].firstRead == read {
-			if p.blocks != nil {
-				p.blocks.Forget()
-			}
 			p.log.options.Cache.PrefetchWait(ctx, p.cacheRange(p.queue[0]))
 		}
 		p.queue = p.queue[1:]

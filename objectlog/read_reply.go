@@ -152,7 +152,7 @@ func (r *reply) newPrefetcher(reads, rest []plannedRead) *prefetcher {
 	// The last group may run up to a chunk past the readahead, or each fetch would load
 	// only a few more bytes.
 	all := groupBlocks(slices.Concat(reads, later[:countWithin(later, r.readaheadBytes+cache.ChunkBytes)]))
-	p := &prefetcher{log: r.log, blocks: r.log.options.Cache.NewReader(), room: int64(r.log.maxPlannedBytes() + r.readaheadBytes)}
+	p := &prefetcher{log: r.log, room: int64(r.log.maxPlannedBytes() + r.readaheadBytes)}
 	// A lookup shows only a partition's next few extents, so a merged segment's blocks come into view
 	// bit by bit. Those that are not needed soon wait until they make a large request.
 	soon := len(reads) + countWithin(later, r.log.maxPlannedBytes())
@@ -173,6 +173,8 @@ func (r *reply) copyBatches(ctx context.Context, reads []plannedRead, room [][]b
 	for i, lookup := range r.lookups {
 		aborts[i] = newReplyAborts(lookup.GetAborts())
 	}
+	blocks := r.log.options.Cache.NewReader()
+	spans := spanLoader{Log: r.log, source: blocks}
 	for at, read := range reads {
 		if total > 0 && r.fetch.MaxBytes-total < batch.HeaderBytes {
 			break
@@ -181,10 +183,13 @@ func (r *reply) copyBatches(ctx context.Context, reads []plannedRead, room [][]b
 		if closed[i] {
 			continue
 		}
-		prefetch.advanceTo(ctx, at)
+		if prefetch.reaches(at) {
+			blocks.Forget()
+			prefetch.advanceTo(ctx, at)
+		}
 		coveredTo, _ := r.fetch.offsetLimits(r.lookups[i])
 		var past bool
-		batches, err := r.log.loadSpanFrom(ctx, read.spanRead, prefetch.blocks) // there are none after an error
+		batches, err := spans.load(ctx, read.spanRead) // there are none after an error
 		for b := range batches.From(request.Offset) {
 			n := len(b.Stored)
 			full := total > 0 && (total+n > r.fetch.MaxBytes || len(result.Records)+n > request.MaxBytes)

@@ -8,6 +8,7 @@ import (
 	"virga/cache"
 	"virga/internal/bucket"
 	"virga/internal/fault"
+	"virga/internal/ids"
 	"virga/internal/metapb"
 	"virga/objectlog/internal/extent"
 	"virga/objectlog/storage"
@@ -27,9 +28,13 @@ type spanRead struct {
 
 // cacheRange tells the cache where the span's block is.
 func (l *Log) cacheRange(span spanRead) cache.Range {
+	return l.cacheRangeWithKey(span, metapb.SegmentID(span.Extent.GetSegment()).Key())
+}
+
+func (l *Log) cacheRangeWithKey(span spanRead, key string) cache.Range {
 	id, block := metapb.SegmentID(span.Extent.GetSegment()), span.Span.GetBlock()
 	r := cache.Range{
-		Key: id.Key(), ObjectSize: span.Extent.GetSegmentBytes(), From: l.options.Storage.Source(id, span.Extent.GetPlacement()),
+		Key: key, ObjectSize: span.Extent.GetSegmentBytes(), From: l.options.Storage.Source(id, span.Extent.GetPlacement()),
 		Position: block.GetPosition(), Length: int64(block.GetLength()), Exact: span.Extent.GetMerged(), CatchUp: span.catchUp,
 	}
 	switch url := span.Extent.GetForeignBucket(); {
@@ -56,7 +61,7 @@ func (s foreignSegment) Get(ctx context.Context, _ string, position, length int6
 // loadSpan returns the span's batches, verified. Bytes that fail verification may have
 // been corrupted in transit or in a cache, so it reads them once more from their source.
 func (l *Log) loadSpan(ctx context.Context, span spanRead) (extent.Batches, error) {
-	return l.loadSpanFrom(ctx, span, l.options.Cache)
+	return (&spanLoader{Log: l, source: l.options.Cache}).load(ctx, span)
 }
 
 // blockSource is the cache, or a reader of it.
@@ -65,24 +70,37 @@ type blockSource interface {
 	Reload(context.Context, cache.Range) ([]byte, error)
 }
 
-func (l *Log) loadSpanFrom(ctx context.Context, span spanRead, source blockSource) (extent.Batches, error) {
+// spanLoader loads spans one after another, as [Log.loadSpan] does.
+type spanLoader struct {
+	*Log
+	source blockSource
+	// segment is the last span's. The next is often in the same one, and so has the same key.
+	segment ids.Segment
+	key     string
+}
+
+func (l *spanLoader) load(ctx context.Context, span spanRead) (extent.Batches, error) {
 	if span.Extent.GetMarker() != nil {
 		return span.Marker()
 	}
 	if span.Extent.GetGap() {
 		return span.Gap()
 	}
-	batches, err := l.loadSpanWith(ctx, span, source.Read)
+	batches, err := l.loadWith(ctx, span, l.source.Read)
 	if errors.Is(err, fault.Damaged) && !errors.Is(err, errSegmentMissing) {
-		batches, err = l.loadSpanWith(ctx, span, source.Reload)
+		batches, err = l.loadWith(ctx, span, l.source.Reload)
 	}
 	return batches, err
 }
 
-// loadSpanWith is one attempt of loadSpan. Records that are recorded as lost with their
+// loadWith is one attempt of load. Records that are recorded as lost with their
 // disks come back as empty batches, not as an error.
-func (l *Log) loadSpanWith(ctx context.Context, span spanRead, read func(context.Context, cache.Range) ([]byte, error)) (extent.Batches, error) {
-	stored, err := read(ctx, l.cacheRange(span))
+func (l *spanLoader) loadWith(ctx context.Context, span spanRead, read func(context.Context, cache.Range) ([]byte, error)) (extent.Batches, error) {
+	id := metapb.SegmentID(span.Extent.GetSegment())
+	if l.key == "" || id != l.segment {
+		l.segment, l.key = id, id.Key()
+	}
+	stored, err := read(ctx, l.cacheRangeWithKey(span, l.key))
 	switch {
 	case errors.Is(err, bucket.ErrNotFound):
 		return extent.Batches{}, errSegmentMissing

@@ -9,11 +9,14 @@ const pagePartitions = 16
 
 // PartitionMap is a map by partition that keeps a topic's neighbouring partitions together. Requests
 // list partitions in order, so with 100,000 of them it misses the processor's cache far less often
-// than a plain map. The zero value is empty.
+// than a plain map. The zero value is empty. Even Get is not safe for concurrent use.
 type PartitionMap[V any] struct {
 	// pages are keyed by their first partition.
 	pages map[Partition]*page[V]
 	count int
+	// recent is the page that was found last, which begins at recentFirst.
+	recent      *page[V]
+	recentFirst Partition
 }
 
 type page[V any] struct {
@@ -26,13 +29,21 @@ func pageOf(p Partition) (first Partition, slot int32) {
 	return Partition{Topic: p.Topic, Index: p.Index - slot}, slot
 }
 
+// page returns the page that begins at first, or nil.
+func (m *PartitionMap[V]) page(first Partition) *page[V] {
+	if m.recent == nil || m.recentFirst != first {
+		m.recent, m.recentFirst = m.pages[first], first
+	}
+	return m.recent
+}
+
 // Len returns the number of partitions in the map.
 func (m *PartitionMap[V]) Len() int { return m.count }
 
 // Get returns p's value, or the zero value if it has none.
 func (m *PartitionMap[V]) Get(p Partition) (value V) {
 	first, slot := pageOf(p)
-	pg := m.pages[first]
+	pg := m.page(first)
 	if pg == nil {
 		return value
 	}
@@ -42,7 +53,7 @@ func (m *PartitionMap[V]) Get(p Partition) (value V) {
 // Set gives p a value.
 func (m *PartitionMap[V]) Set(p Partition, value V) {
 	first, slot := pageOf(p)
-	pg := m.pages[first]
+	pg := m.page(first)
 	if pg == nil {
 		if m.pages == nil {
 			m.pages = map[Partition]*page[V]{}
@@ -60,7 +71,7 @@ func (m *PartitionMap[V]) Set(p Partition, value V) {
 // Delete removes p, if it is there.
 func (m *PartitionMap[V]) Delete(p Partition) {
 	first, slot := pageOf(p)
-	pg := m.pages[first]
+	pg := m.page(first)
 	if pg == nil || pg.present&(1<<slot) == 0 {
 		return
 	}
@@ -70,6 +81,7 @@ func (m *PartitionMap[V]) Delete(p Partition) {
 	m.count--
 	if pg.present == 0 {
 		delete(m.pages, first)
+		m.recent = nil
 	}
 }
 

@@ -19,12 +19,18 @@ func (p *PartitionID) Partition() ids.Partition {
 
 // TopicID converts a message's bytes field to a topic id.
 func TopicID(field []byte) (id ids.Topic) {
+	if len(field) == len(id) {
+		return ids.Topic(field) // which takes no call, unlike copy
+	}
 	copy(id[:], field)
 	return id
 }
 
 // SegmentID converts a message's bytes field to a segment id.
 func SegmentID(field []byte) ids.Segment {
+	if len(field) == ids.SegmentBytes {
+		return ids.SegmentFrom([ids.SegmentBytes]byte(field))
+	}
 	var id [ids.SegmentBytes]byte
 	copy(id[:], field)
 	return ids.SegmentFrom(id)

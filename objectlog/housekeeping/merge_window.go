@@ -23,6 +23,9 @@ const (
 	leastBlockBytes = smallestExtent / 2
 	// footerBytesPerRun is enough for a run's block, and for its topic apart from the name.
 	footerBytesPerRun = 64
+	// A shorter run is not compressed until a later merge has made it longer. Each call of the
+	// compressor costs more than all the rest of merging such a run.
+	leastCompressedBytes = 16 << 10
 )
 
 // staging is the buffer of one merged segment. A merge keeps no input in memory. It copies each
@@ -138,6 +141,7 @@ func (m *merger) build(s *staging, unread map[*metapb.Extent]error) *output {
 	out.inputs = len(m.inputs)
 	if s.class.level == metapb.LevelIntermediate {
 		out.tier, out.origin = s.class.tier, m.origin
+		out.writer.CompressFrom(leastCompressedBytes)
 	}
 	end := segment.HeaderBytes
 	for _, run := range s.runs {

@@ -20,7 +20,7 @@ const (
 	// Once a put has its quorum, it waits for the remaining copies for as long as the quorum
 	// took, and at least minGracePeriod. That is worthwhile because a copy which is not in
 	// the commit has to be made again.
-	minGracePeriod = 25 * time.Millisecond
+	minGracePeriod = 100 * time.Millisecond
 	// stragglerTimeout is how long a write to a slow disk (a straggler) may go on after Put
 	// has returned, which shows whether the disk has recovered. Stragglers hold at most
 	// maxStragglerBytes together, and each counts as at least minStragglerBytes.

@@ -79,10 +79,15 @@ func (r *routes) split(ctx context.Context, client *metadata.Client, lookups []*
 
 func splitBy(known map[ids.Topic]route, lookups []*metapb.ExtentLookup) (bySource map[string][]request, complete bool) {
 	complete = true
+	var topic ids.Topic
+	var to route
 	for i, l := range lookups {
 		p := l.GetId().Partition()
-		to, ok := known[p.Topic]
-		complete = complete && ok
+		if i == 0 || p.Topic != topic {
+			var ok bool
+			to, ok = known[p.Topic]
+			topic, complete = p.Topic, complete && ok
+		}
 		if to.url == "" {
 			continue
 		}

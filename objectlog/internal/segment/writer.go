@@ -45,6 +45,8 @@ type Writer struct {
 	plainBytes int
 	// trustChecksums is set by TrustChecksums.
 	trustChecksums bool
+	// leastCompressed is set by CompressFrom.
+	leastCompressed int
 
 	zstd    *zstd.Encoder
 	scratch []byte
@@ -90,6 +92,9 @@ func (w *Writer) KeepClear(position, n int) {
 func (w *Writer) SetPartitionCount(topic ids.Topic, n int32) {
 	w.partitions[topic] = max(w.partitions[topic], n)
 }
+
+// CompressFrom leaves blocks of fewer than n bytes uncompressed.
+func (w *Writer) CompressFrom(n int) { w.leastCompressed = n }
 
 // ExpectBlocks makes room to describe n blocks.
 func (w *Writer) ExpectBlocks(n int) { w.footer.Entries = slices.Grow(w.footer.Entries, n) }
@@ -145,7 +150,7 @@ func (w *Writer) EndBlock() {
 // Fresh segments are short-lived and a producer waits for them, so they never try.
 func (w *Writer) compress(raw []byte) (packed []byte, ok bool) {
 	fifth := (len(raw) + 4) / 5
-	if w.footer.Kind != Merged || w.plainBytes < fifth || len(raw) > maxZstdRawBytes {
+	if w.footer.Kind != Merged || w.plainBytes < fifth || len(raw) < w.leastCompressed || len(raw) > maxZstdRawBytes {
 		return nil, false
 	}
 	if w.zstd == nil {

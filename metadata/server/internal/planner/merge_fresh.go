@@ -17,7 +17,7 @@ const (
 	// shortRunExtents, it takes another window, up to maxFreshWindows. Each costs another request
 	// for every segment, but saves far more rows.
 	shortRunBytes   = 16 << 10
-	shortRunExtents = 16
+	shortRunExtents = 32
 	maxFreshWindows = 32
 	// Fresh segments are due once their extents take 1/indexShareDivisor of the memory that the
 	// index has for them. The rest is for those that are being merged, and those that arrive meanwhile.

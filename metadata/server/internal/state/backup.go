@@ -114,7 +114,7 @@ func (ex *execution) moveExtentsToBucket(id ids.Segment, p ids.Partition, from, 
 		}
 	}
 	for _, e := range moved {
-		ex.deleteExtent(x, e)
+		ex.deleteExtent(x, x.locate(e))
 		e.Placement = nil
 		ex.addExtent(x, e)
 	}

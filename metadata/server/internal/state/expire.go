@@ -62,7 +62,7 @@ func (ex *execution) dropBelowStart(refs *segmentRefs, x *partitionIndex, expiry
 			markWaste(segment, wastedMs)
 			break
 		}
-		refs.removeExtent(x, e, wastedMs)
+		refs.removeExtent(x, x.locate(e), wastedMs)
 		if e.GetBase() < compaction.GetCleanOffset() {
 			compaction.CleanBytes = max(0, compaction.GetCleanBytes()-e.Bytes())
 		}

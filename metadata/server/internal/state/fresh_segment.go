@@ -85,6 +85,11 @@ type recordReader struct {
 }
 
 func (r *recordReader) number() int64 {
+	if len(r.rest) > 0 && r.rest[0] < 0x80 { // most are this short
+		n := r.rest[0]
+		r.rest = r.rest[1:]
+		return int64(n)
+	}
 	n, size := binary.Uvarint(r.rest)
 	r.advance(size)
 	return int64(n)
@@ -181,21 +186,23 @@ func (e *freshExtent) id() ids.Partition {
 	return ids.Partition{Topic: metapb.TopicID(e.segment.GetTopics()[e.topic]), Index: e.partition}
 }
 
+// extentMessages lets one allocation hold an extent and its first span, which is usually its only one.
+type extentMessages struct {
+	extent metapb.Extent
+	spans  [1]*metapb.Span
+	first  spanMessages
+}
+
 // message returns the extent as it would be stored in a row of its own. Its segment id and
 // placement are shared, and must not be changed in place.
-func (e *freshExtent) message() *metapb.Extent {
+func (e *freshExtent) message() *metapb.Extent { return e.messageIn(&extentMessages{}) }
+
+// messageIn is message with memory that is new, or that only it has written to.
+func (e *freshExtent) messageIn(all *extentMessages) *metapb.Extent {
 	s := e.segment.GetShared()
-	// Most extents have one span, which shares their allocation.
-	all := &struct {
-		extent metapb.Extent
-		spans  [1]*metapb.Span
-		first  spanMessages
-	}{extent: metapb.Extent{
-		Base: e.base, Segment: s.GetSegment(), SegmentBytes: s.GetSegmentBytes(), Placement: s.GetPlacement(),
-		Index: s.GetIndex(), WrittenMs: s.GetWrittenMs(), LeaderEpoch: s.GetLeaderEpoch(),
-	}}
 	m := &all.extent
-	m.Spans = all.spans[:0]
+	m.Base, m.Segment, m.SegmentBytes, m.Placement = e.base, s.GetSegment(), s.GetSegmentBytes(), s.GetPlacement()
+	m.Index, m.WrittenMs, m.LeaderEpoch, m.Spans = s.GetIndex(), s.GetWrittenMs(), s.GetLeaderEpoch(), all.spans[:0]
 	for r := (recordReader{rest: e.spans}); len(r.rest) > 0; {
 		into := &all.first
 		if len(m.Spans) > 0 {

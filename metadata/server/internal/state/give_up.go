@@ -68,7 +68,7 @@ func (ex *execution) recordGap(refs *segmentRefs, d *metapb.DamagedRange) bool {
 		return false
 	}
 	for _, e := range old {
-		refs.removeExtent(x, e, ex.nowMs)
+		refs.removeExtent(x, x.locate(e), ex.nowMs)
 	}
 	for _, e := range added {
 		if int64(e.End()) <= bounds.GetStart() {

@@ -19,8 +19,9 @@ type partitionIndex struct {
 	id     ids.Partition
 	bounds *metapb.Bounds
 	fresh  freshExtents
-	// afterFound is the position after the record that freshEndingAt found last.
+	// afterFound is the position after the record that freshEndingAt looked at last, which ends at foundEnd.
 	afterFound int
+	foundEnd   int64
 	// removed is read when it is first needed. removedChanged is set if putBounds must store it.
 	removed        removedRanges
 	removedChanged bool
@@ -78,31 +79,52 @@ func (x *partitionIndex) extents(from ids.Offset) iter.Seq[*metapb.Extent] {
 	}
 }
 
-// freshEndingAt returns the position of the record that ends at an offset, unless there is none or
-// it has been removed.
-func (x *partitionIndex) freshEndingAt(end ids.Offset) (i int, found bool) {
+// freshEndingAt returns the record that ends at an offset, unless there is none or it has been
+// removed. after is the end of the record before it, or zero.
+func (x *partitionIndex) freshEndingAt(end ids.Offset) (e freshExtent, after int64, found bool) {
 	if x.fresh.len() == 0 || x.removedRanges().has(int64(end-1)) {
-		return 0, false
+		return e, 0, false
 	}
 	// A swap asks for one record after another.
-	i = x.afterFound
-	if i >= x.fresh.len() || x.fresh.at(i).end != int64(end) {
-		i = x.fresh.search(int64(end - 1))
-		if i == x.fresh.len() || x.fresh.at(i).end != int64(end) {
-			return i, false
+	i, after := x.afterFound, x.foundEnd
+	if i < x.fresh.len() {
+		e = x.fresh.at(i)
+	}
+	if e.end != int64(end) {
+		i, after = x.fresh.search(int64(end-1)), 0
+		if i == x.fresh.len() {
+			return e, 0, false
+		}
+		e = x.fresh.at(i)
+		if i > 0 {
+			after = x.fresh.at(i - 1).end
 		}
 	}
-	x.afterFound = i + 1
-	return i, true
+	x.afterFound, x.foundEnd = i+1, e.end
+	return e, after, e.end == int64(end)
 }
 
-// extentEndingAt returns the extent whose last offset is just before end, or nil.
-func (x *partitionIndex) extentEndingAt(end ids.Offset) *metapb.Extent {
-	if i, ok := x.freshEndingAt(end); ok {
-		e := x.fresh.at(i)
-		return e.message()
+// storedExtent is an extent, and how its partition has it.
+type storedExtent struct {
+	*metapb.Extent
+	// fresh is set for a record of the fresh log. after is then the end of the record before it, or zero.
+	fresh bool
+	after int64
+}
+
+// locate finds out how the partition has one of its extents.
+func (x *partitionIndex) locate(e *metapb.Extent) storedExtent {
+	_, after, fresh := x.freshEndingAt(e.End())
+	return storedExtent{e, fresh, after}
+}
+
+// extentEndingAt returns the extent whose last offset is just before end, or one that is nil. A
+// fresh one is built in room.
+func (x *partitionIndex) extentEndingAt(end ids.Offset, room *extentMessages) storedExtent {
+	if e, after, ok := x.freshEndingAt(end); ok {
+		return storedExtent{e.messageIn(room), true, after}
 	}
-	return get[metapb.Extent](x.r, extentKey(x.id, end-1))
+	return storedExtent{Extent: get[metapb.Extent](x.r, extentKey(x.id, end-1))}
 }
 
 // producer returns a producer's state in the partition, or nil.
@@ -159,20 +181,15 @@ func (ex *execution) addExtent(x *partitionIndex, e *metapb.Extent) {
 
 // deleteExtent deletes one of the partition's extents, and subtracts its bytes from the bounds.
 // Commands call [segmentRefs.removeExtent].
-func (ex *execution) deleteExtent(x *partitionIndex, e *metapb.Extent) {
-	x.bounds.SubtractExtentBytes(e)
-	i, fresh := x.freshEndingAt(e.End())
-	x.removedChanged = x.removedChanged || fresh || x.bounds.GetHasRemoved()
-	if !fresh {
+func (ex *execution) deleteExtent(x *partitionIndex, e storedExtent) {
+	x.bounds.SubtractExtentBytes(e.Extent)
+	x.removedChanged = x.removedChanged || e.fresh || x.bounds.GetHasRemoved()
+	if !e.fresh {
 		ex.tx.Delete(extentKey(x.id, e.End()-1))
 		return
 	}
 	// The range reaches back to the record before, so that markers do not keep ranges apart.
-	var from int64
-	if i > 0 {
-		from = x.fresh.at(i - 1).end
-	}
-	x.removed = x.removed.with(from, int64(e.End()))
+	x.removed = x.removed.with(e.after, int64(e.End()))
 }
 
 // putProducer stores a producer's state as of the partition's end.

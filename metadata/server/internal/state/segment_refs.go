@@ -32,14 +32,16 @@ func (ex *execution) newSegmentRefs() *segmentRefs {
 // segment returns a segment's row for the caller to change, or nil if the segment is unknown
 // or freed.
 func (l *segmentRefs) segment(id ids.Segment) *metapb.Segment {
-	if l.entries[id] == nil {
+	entry := l.entries[id]
+	if entry == nil {
 		row := get[metapb.Segment](&l.ex.rows, segmentKey(id))
 		if row == nil || row.GetFreedIndex() != 0 {
 			return nil
 		}
-		l.entries[id] = &refEntry{row: row, storedWasteKey: wasteKey(id, row)}
+		entry = &refEntry{row: row, storedWasteKey: wasteKey(id, row)}
+		l.entries[id] = entry
 	}
-	return l.entries[id].row
+	return entry.row
 }
 
 // add starts tracking a new segment, and puts it in the queue for its location and level.
@@ -60,9 +62,9 @@ func (l *segmentRefs) segmentOf(e *metapb.Extent) *metapb.Segment {
 
 // removeExtent deletes an extent, and subtracts it from its segment and from the bounds. The
 // caller must store those. The extent's bytes count as waste from wastedMs on.
-func (l *segmentRefs) removeExtent(x *partitionIndex, e *metapb.Extent, wastedMs int64) {
+func (l *segmentRefs) removeExtent(x *partitionIndex, e storedExtent, wastedMs int64) {
 	l.ex.deleteExtent(x, e)
-	l.unref(e, wastedMs)
+	l.unref(e.Extent, wastedMs)
 }
 
 // unref subtracts an extent from its segment's counts.

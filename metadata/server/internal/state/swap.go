@@ -38,6 +38,7 @@ func (ex *execution) swap(c *metapb.Swap) error {
 		return fault.Conflict.Errorf("segment %s has been freed", id)
 	}
 	var topic *metapb.Topic
+	var old oldExtents
 	for i, r := range c.GetReplacements() {
 		if !coversRange(r) {
 			return fault.InvalidRequest.Errorf("the extents of a swap do not cover offsets %d to %d", r.GetRange().GetFrom(), r.GetRange().GetTo())
@@ -46,7 +47,7 @@ func (ex *execution) swap(c *metapb.Swap) error {
 		if topic == nil || topic.TopicID() != p.Topic {
 			topic = ex.storedTopic(p.Topic)
 		}
-		if !topic.HasPartition(p.Index) || !ex.replaceRange(refs, id, r) {
+		if !topic.HasPartition(p.Index) || !ex.replaceRange(refs, id, r, &old) {
 			ex.result.Conflicts = append(ex.result.Conflicts, int32(i))
 		}
 	}
@@ -73,14 +74,13 @@ func coversRange(r *metapb.Replacement) bool {
 
 // replaceRange replaces a range's old extents with the new ones in segment id. It returns
 // false, and changes nothing, if the range has changed since the job read it.
-func (ex *execution) replaceRange(refs *segmentRefs, id ids.Segment, r *metapb.Replacement) bool {
+func (ex *execution) replaceRange(refs *segmentRefs, id ids.Segment, r *metapb.Replacement, old *oldExtents) bool {
 	p := r.GetRange().Partition()
 	x := ex.partition(p)
-	old, unchanged := x.oldExtents(r)
-	if !unchanged || r.GetCompaction() != nil && !ex.recordCompaction(p, r.GetCompaction()) {
+	if !old.find(x, r) || r.GetCompaction() != nil && !ex.recordCompaction(p, r.GetCompaction()) {
 		return false
 	}
-	for _, e := range old {
+	for _, e := range old.extents {
 		refs.removeExtent(x, e, ex.nowMs)
 	}
 	segment := refs.segment(id)
@@ -101,23 +101,31 @@ func (ex *execution) replaceRange(refs *segmentRefs, id ids.Segment, r *metapb.R
 	return true
 }
 
-// oldExtents returns the extents that a replacement is to remove, and whether they are still
-// as the job read them. Extents that have since fallen below the partition's start may be
-// missing.
-func (x *partitionIndex) oldExtents(r *metapb.Replacement) (old []*metapb.Extent, unchanged bool) {
+// oldExtents has the extents that a replacement is to remove. A swap's replacements use it in turn.
+type oldExtents struct {
+	extents []storedExtent
+	room    []extentMessages
+}
+
+// find looks a replacement's extents up, and reports whether they are still as the job read them.
+// Extents that have since fallen below the partition's start may be missing.
+func (old *oldExtents) find(x *partitionIndex, r *metapb.Replacement) bool {
+	if len(old.room) < len(r.GetOldEnds()) {
+		old.room = make([]extentMessages, max(len(r.GetOldEnds()), 2*len(old.room)))
+	}
 	base := r.GetRange().GetFrom()
-	old = make([]*metapb.Extent, 0, len(r.GetOldEnds()))
+	old.extents = old.extents[:0]
 	for i, end := range r.GetOldEnds() {
-		e := x.extentEndingAt(ids.Offset(end))
+		e := x.extentEndingAt(ids.Offset(end), &old.room[i])
 		switch {
-		case e != nil && e.GetIndex() == r.GetOldIndexes()[i] && e.GetBase() == base:
-			old = append(old, e)
-		case e != nil || end > x.bounds.GetStart() || end <= base:
-			return nil, false
+		case e.Extent != nil && e.GetIndex() == r.GetOldIndexes()[i] && e.GetBase() == base:
+			old.extents = append(old.extents, e)
+		case e.Extent != nil || end > x.bounds.GetStart() || end <= base:
+			return false
 		}
 		base = end
 	}
-	return old, r.GetExtents()[0].GetBase() <= max(r.GetRange().GetFrom(), x.bounds.GetStart())
+	return r.GetExtents()[0].GetBase() <= max(r.GetRange().GetFrom(), x.bounds.GetStart())
 }
 
 // recordCompaction stores the progress of a compaction pass, and deletes the aborted
