@@ -68,7 +68,7 @@ func (b *jobBuilder) gatherFresh(queue iter.Seq[*metapb.SegmentContents], locati
 	if location != state.InBucket {
 		windows = freshWindows // reads from disks cost nothing
 	}
-	everything, covered := ids.Partition{Topic: ids.Topic(slices.Repeat([]byte{0xff}, len(ids.Topic{}))), Index: math.MaxInt32}, coverage{}
+	everything, covered := ids.Partition{Topic: ids.Topic(slices.Repeat([]byte{0xff}, len(ids.Topic{}))), Index: math.MaxInt32}, newCoverage()
 	var memory, bytes, extents int64
 	for c := range b.available(queue) {
 		s := summarize(c)

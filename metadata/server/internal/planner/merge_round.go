@@ -15,6 +15,9 @@ const (
 	// roundJobWindows windows, so that it keeps neither its worker nor its inputs for long.
 	maxJobRanges    = 1 << 16
 	roundJobWindows = 8
+	// It has about roundJobExtents at most. A job spends most of its time waiting for the leader's
+	// answers, so a round of millions keeps up only if many workers share it.
+	roundJobExtents = 1 << 19
 )
 
 // roundKey says what a round merges: a queue's fresh segments (tier zero), or those of one tier.
@@ -83,7 +86,7 @@ func (r *round) nextJob(b *jobBuilder) *metapb.Job {
 // input lists anything in it.
 func (r *round) cut(b *jobBuilder) *metapb.Job {
 	from, through := r.next, r.rangeEnd(b.window(r.queue.Location))
-	covered, lowest := coverage{}, map[*summary]ids.Partition{}
+	covered, lowest := newCoverage(), map[*summary]ids.Partition{}
 	for _, s := range r.inputs {
 		if s.first.Compare(through) <= 0 {
 			if p, ok := covered.add(b.Contents(s.id), from, through); ok {
@@ -91,8 +94,10 @@ func (r *round) cut(b *jobBuilder) *metapb.Job {
 			}
 		}
 	}
-	ranges, last := covered.ranges(maxJobRanges)
-	if covered.partitions() > maxJobRanges {
+	jobs := max(1, (covered.extents+roundJobExtents-1)/roundJobExtents)
+	limit := min(maxJobRanges, (covered.partitions()+jobs-1)/jobs)
+	ranges, last := covered.ranges(limit)
+	if covered.partitions() > limit {
 		through = last
 	}
 	r.next = ids.Partition{Topic: through.Topic, Index: through.Index + 1}
@@ -133,13 +138,18 @@ func (r *round) rangeEnd(windowBytes int64) ids.Partition {
 }
 
 // coverage has, for each partition, one range of offsets that covers its extents in some segments.
-type coverage map[ids.Topic]map[int32]offsetRange
+type coverage struct {
+	byTopic map[ids.Topic]map[int32]offsetRange
+	extents int
+}
+
+func newCoverage() *coverage { return &coverage{byTopic: map[ids.Topic]map[int32]offsetRange{}} }
 
 type offsetRange struct{ from, to int64 }
 
 // add covers a segment's extents in the partitions from one through another. It returns the lowest
 // of those that has any.
-func (c coverage) add(contents *metapb.SegmentContents, from, through ids.Partition) (lowest ids.Partition, found bool) {
+func (c *coverage) add(contents *metapb.SegmentContents, from, through ids.Partition) (lowest ids.Partition, found bool) {
 	for _, t := range contents.GetTopics() {
 		topic := metapb.TopicID(t.GetTopic())
 		least, most := int32(0), int32(math.MaxInt32)
@@ -152,10 +162,10 @@ func (c coverage) add(contents *metapb.SegmentContents, from, through ids.Partit
 		if topic == through.Topic {
 			most = through.Index
 		}
-		ranges, first := c[topic], int32(math.MaxInt32)
+		ranges, first := c.byTopic[topic], int32(math.MaxInt32)
 		if ranges == nil {
 			ranges = map[int32]offsetRange{}
-			c[topic] = ranges
+			c.byTopic[topic] = ranges
 		}
 		for i, index := range t.GetIndexes() {
 			if index < least || index > most {
@@ -166,6 +176,7 @@ func (c coverage) add(contents *metapb.SegmentContents, from, through ids.Partit
 				added = offsetRange{min(known.from, added.from), max(known.to, added.to)}
 			}
 			ranges[index], first = added, min(first, index)
+			c.extents++
 		}
 		p := ids.Partition{Topic: topic, Index: first}
 		if first != math.MaxInt32 && (!found || p.Compare(lowest) < 0) {
@@ -175,20 +186,20 @@ func (c coverage) add(contents *metapb.SegmentContents, from, through ids.Partit
 	return lowest, found
 }
 
-func (c coverage) partitions() (n int) {
-	for _, ranges := range c {
+func (c *coverage) partitions() (n int) {
+	for _, ranges := range c.byTopic {
 		n += len(ranges)
 	}
 	return n
 }
 
 // ranges lists the ranges of up to limit partitions, the lowest, and returns the last of those.
-func (c coverage) ranges(limit int) (all []*metapb.TopicRanges, last ids.Partition) {
-	for _, topic := range slices.SortedFunc(maps.Keys(c), func(a, b ids.Topic) int { return slices.Compare(a[:], b[:]) }) {
-		indexes := slices.Sorted(maps.Keys(c[topic]))
+func (c *coverage) ranges(limit int) (all []*metapb.TopicRanges, last ids.Partition) {
+	for _, topic := range slices.SortedFunc(maps.Keys(c.byTopic), func(a, b ids.Topic) int { return slices.Compare(a[:], b[:]) }) {
+		indexes := slices.Sorted(maps.Keys(c.byTopic[topic]))
 		t := &metapb.TopicRanges{Topic: topic[:], Indexes: indexes[:min(len(indexes), limit)]}
 		for _, index := range t.GetIndexes() {
-			r := c[topic][index]
+			r := c.byTopic[topic][index]
 			t.Bases, t.Lengths, last = append(t.Bases, r.from), append(t.Lengths, r.to-r.from), ids.Partition{Topic: topic, Index: index}
 		}
 		if len(t.GetIndexes()) > 0 {
