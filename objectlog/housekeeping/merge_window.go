@@ -23,8 +23,9 @@ const (
 	leastBlockBytes = smallestExtent / 2
 	// footerBytesPerRun is enough for a run's block, and for its topic apart from the name.
 	footerBytesPerRun = 64
-	// A shorter run is not compressed until a later merge has made it longer. Each call of the
-	// compressor costs more than all the rest of merging such a run.
+	// Among manyRuns, one below leastCompressedBytes is not compressed until a later merge has made
+	// it longer. Calling the compressor for each would cost more than all the rest of building them.
+	manyRuns             = 1024
 	leastCompressedBytes = 16 << 10
 )
 
@@ -141,7 +142,9 @@ func (m *merger) build(s *staging, unread map[*metapb.Extent]error) *output {
 	out.inputs = len(m.inputs)
 	if s.class.level == metapb.LevelIntermediate {
 		out.tier, out.origin = s.class.tier, m.origin
-		out.writer.CompressFrom(leastCompressedBytes)
+		if len(s.runs) >= manyRuns {
+			out.writer.CompressFrom(leastCompressedBytes)
+		}
 	}
 	end := segment.HeaderBytes
 	for _, run := range s.runs {

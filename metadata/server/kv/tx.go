@@ -135,6 +135,9 @@ func (t *Tx) ExceedsLimits() bool {
 	return t.hasLongKey || t.bytes > MaxCommandBytes || len(t.writes) > MaxCommandKeys
 }
 
+// Wrote reports whether t itself has set or deleted a key.
+func (t *Tx) Wrote(key []byte) bool { return len(t.writes) > 0 && *t.slot(key) != 0 }
+
 // Get implements [Reader].
 func (t *Tx) Get(key []byte) ([]byte, bool, error) {
 	if len(t.writes) > 0 {

@@ -1,7 +1,6 @@
 package planner
 
 import (
-	"maps"
 	"math"
 	"slices"
 
@@ -38,10 +37,15 @@ type round struct {
 	generation uint64
 	// next is the lowest partition that no job has had.
 	next ids.Partition
+	// ahead has what the inputs hold from there through aheadThrough, which the next jobs take
+	// jobRanges at a time. It saves decoding the inputs for each.
+	ahead        *coverage
+	aheadThrough ids.Partition
+	jobRanges    int
 }
 
 func newRound(key roundKey, inputs []*summary) *round {
-	r := &round{roundKey: key, inputs: inputs, generation: math.MaxUint64}
+	r := &round{roundKey: key, inputs: inputs, generation: math.MaxUint64, ahead: newCoverage()}
 	for _, s := range inputs {
 		r.generation = min(r.generation, s.generation)
 	}
@@ -85,26 +89,19 @@ func (r *round) nextJob(b *jobBuilder) *metapb.Job {
 // cut moves r.next past the next range of partitions. It returns the range's job, or nil if no
 // input lists anything in it.
 func (r *round) cut(b *jobBuilder) *metapb.Job {
-	from, through := r.next, r.rangeEnd(b.window(r.queue.Location))
-	covered, lowest := newCoverage(), map[*summary]ids.Partition{}
-	for _, s := range r.inputs {
-		if s.first.Compare(through) <= 0 {
-			if p, ok := covered.add(b.Contents(s.id), from, through); ok {
-				lowest[s] = p
-			}
-		}
+	if r.ahead.partitions() == 0 {
+		r.lookAhead(b)
 	}
-	jobs := max(1, (covered.extents+roundJobExtents-1)/roundJobExtents)
-	limit := min(maxJobRanges, (covered.partitions()+jobs-1)/jobs)
-	ranges, last := covered.ranges(limit)
-	if covered.partitions() > limit {
-		through = last
+	from := r.next
+	ranges, through := r.ahead.take(r.jobRanges)
+	if r.ahead.partitions() == 0 {
+		through = r.aheadThrough
 	}
 	r.next = ids.Partition{Topic: through.Topic, Index: through.Index + 1}
 
 	job := &metapb.MergeJob{Fresh: r.tier == 0, Tiers: true}
 	for _, s := range r.inputs {
-		if p, ok := lowest[s]; ok && p.Compare(through) <= 0 {
+		if len(ranges) > 0 && s.first.Compare(through) <= 0 {
 			job.Inputs = append(job.Inputs, &metapb.SegmentContents{Segment: s.id.Append(nil), Bytes: s.bytes, Tier: r.tier + 1, Origin: r.generation})
 			job.Partial = job.GetPartial() || s.first.Compare(from) < 0 || s.last.Compare(through) > 0
 			b.lease.inputs = append(b.lease.inputs, s.id)
@@ -119,9 +116,21 @@ func (r *round) cut(b *jobBuilder) *metapb.Job {
 	return &metapb.Job{Body: &metapb.Job_Merge{Merge: job}}
 }
 
-// rangeEnd returns the last partition for the next job. Each fresh segment has a little of most
-// partitions, so a job takes all that it may. An intermediate segment has a narrow range, and the
-// job ends where enough of them have.
+// lookAhead reads the inputs for the next jobs, and divides what they hold evenly.
+func (r *round) lookAhead(b *jobBuilder) {
+	r.ahead, r.aheadThrough = newCoverage(), r.rangeEnd(b.window(r.queue.Location))
+	for _, s := range r.inputs {
+		if s.first.Compare(r.aheadThrough) <= 0 {
+			r.ahead.add(b.Contents(s.id), r.next, r.aheadThrough)
+		}
+	}
+	jobs := max(1, (r.ahead.extents+roundJobExtents-1)/roundJobExtents)
+	r.jobRanges = min(maxJobRanges, (r.ahead.partitions()+jobs-1)/jobs)
+}
+
+// rangeEnd returns the last partition to look ahead to. Each fresh segment has a little of most
+// partitions, so that is their last. An intermediate segment has a narrow range, and a job ends
+// where enough of them have.
 func (r *round) rangeEnd(windowBytes int64) ids.Partition {
 	byLast := slices.SortedFunc(slices.Values(r.inputs), func(a, b *summary) int { return a.last.Compare(b.last) })
 	var total, taken int64
@@ -135,76 +144,4 @@ func (r *round) rangeEnd(windowBytes int64) ids.Partition {
 		}
 	}
 	return byLast[len(byLast)-1].last
-}
-
-// coverage has, for each partition, one range of offsets that covers its extents in some segments.
-type coverage struct {
-	byTopic map[ids.Topic]map[int32]offsetRange
-	extents int
-}
-
-func newCoverage() *coverage { return &coverage{byTopic: map[ids.Topic]map[int32]offsetRange{}} }
-
-type offsetRange struct{ from, to int64 }
-
-// add covers a segment's extents in the partitions from one through another. It returns the lowest
-// of those that has any.
-func (c *coverage) add(contents *metapb.SegmentContents, from, through ids.Partition) (lowest ids.Partition, found bool) {
-	for _, t := range contents.GetTopics() {
-		topic := metapb.TopicID(t.GetTopic())
-		least, most := int32(0), int32(math.MaxInt32)
-		if (ids.Partition{Topic: topic, Index: most}).Compare(from) < 0 || (ids.Partition{Topic: topic}).Compare(through) > 0 {
-			continue
-		}
-		if topic == from.Topic {
-			least = from.Index
-		}
-		if topic == through.Topic {
-			most = through.Index
-		}
-		ranges, first := c.byTopic[topic], int32(math.MaxInt32)
-		if ranges == nil {
-			ranges = map[int32]offsetRange{}
-			c.byTopic[topic] = ranges
-		}
-		for i, index := range t.GetIndexes() {
-			if index < least || index > most {
-				continue
-			}
-			added := offsetRange{t.GetBases()[i], t.GetBases()[i] + t.GetLengths()[i]}
-			if known, ok := ranges[index]; ok {
-				added = offsetRange{min(known.from, added.from), max(known.to, added.to)}
-			}
-			ranges[index], first = added, min(first, index)
-			c.extents++
-		}
-		p := ids.Partition{Topic: topic, Index: first}
-		if first != math.MaxInt32 && (!found || p.Compare(lowest) < 0) {
-			lowest, found = p, true
-		}
-	}
-	return lowest, found
-}
-
-func (c *coverage) partitions() (n int) {
-	for _, ranges := range c.byTopic {
-		n += len(ranges)
-	}
-	return n
-}
-
-// ranges lists the ranges of up to limit partitions, the lowest, and returns the last of those.
-func (c *coverage) ranges(limit int) (all []*metapb.TopicRanges, last ids.Partition) {
-	for _, topic := range slices.SortedFunc(maps.Keys(c.byTopic), func(a, b ids.Topic) int { return slices.Compare(a[:], b[:]) }) {
-		indexes := slices.Sorted(maps.Keys(c.byTopic[topic]))
-		t := &metapb.TopicRanges{Topic: topic[:], Indexes: indexes[:min(len(indexes), limit)]}
-		for _, index := range t.GetIndexes() {
-			r := c.byTopic[topic][index]
-			t.Bases, t.Lengths, last = append(t.Bases, r.from), append(t.Lengths, r.to-r.from), ids.Partition{Topic: topic, Index: index}
-		}
-		if len(t.GetIndexes()) > 0 {
-			all, limit = append(all, t), limit-len(t.GetIndexes())
-		}
-	}
-	return all, last
 }

@@ -60,12 +60,6 @@ type extentRef struct {
 	position uint32
 }
 
-type freshTopic struct {
-	partitions map[int32]*freshPartition
-	// last is the index of the last segment with a record of the topic.
-	last uint64
-}
-
 // freshPartition is a partition that has records in the log.
 type freshPartition struct {
 	topic *freshTopic
@@ -146,11 +140,7 @@ func sizeOf(s *metapb.FreshSegment) int64 {
 
 // partition returns nil if the log has no record of p. Only the applier may call it without the lock.
 func (l *freshLog) partition(p ids.Partition) *freshPartition {
-	topic := l.topics[p.Topic]
-	if topic == nil {
-		return nil
-	}
-	return topic.partitions[p.Index]
+	return l.topics[p.Topic].partition(p.Index)
 }
 
 func (l *freshLog) ensurePartition(p ids.Partition) *freshPartition {
@@ -161,19 +151,19 @@ func (l *freshLog) ensurePartition(p ids.Partition) *freshPartition {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.topics[p.Topic] == nil {
-		l.topics[p.Topic] = &freshTopic{partitions: map[int32]*freshPartition{}}
+		l.topics[p.Topic] = &freshTopic{}
 	}
 	part = &freshPartition{topic: l.topics[p.Topic]}
-	part.topic.partitions[p.Index] = part
+	part.topic.add(p.Index, part)
 	l.cacheBytes.Add(partitionBytes)
 	return part
 }
 
 // forget removes a partition that has no record and no producer. The caller holds the lock.
 func (l *freshLog) forget(p ids.Partition) {
-	partitions := l.topics[p.Topic].partitions
-	delete(partitions, p.Index)
-	if len(partitions) == 0 {
+	topic := l.topics[p.Topic]
+	topic.remove(p.Index)
+	if topic.count == 0 {
 		delete(l.topics, p.Topic)
 	}
 	l.cacheBytes.Add(-partitionBytes)

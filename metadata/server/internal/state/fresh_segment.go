@@ -155,7 +155,7 @@ func wellFormed(s *metapb.FreshSegment) bool {
 	r := recordReader{rest: s.GetExtents()}
 	for len(r.rest) > 0 {
 		e := r.extent(s)
-		if e.topic < 0 || int(e.topic) >= len(s.GetTopics()) || e.end <= e.base || len(e.spans) == 0 {
+		if e.topic < 0 || e.partition < 0 || int(e.topic) >= len(s.GetTopics()) || e.end <= e.base || len(e.spans) == 0 {
 			return false
 		}
 	}
@@ -197,7 +197,7 @@ type extentMessages struct {
 // placement are shared, and must not be changed in place.
 func (e *freshExtent) message() *metapb.Extent { return e.messageIn(&extentMessages{}) }
 
-// messageIn is message with memory that is new, or that only it has written to.
+// messageIn is message with memory that is new, or that only messageIn has written to.
 func (e *freshExtent) messageIn(all *extentMessages) *metapb.Extent {
 	s := e.segment.GetShared()
 	m := &all.extent

@@ -66,23 +66,7 @@ func (v *freshView) partition(p ids.Partition) freshExtents {
 func (v *freshView) nextPartition(topic ids.Topic, from, to int32) int32 {
 	v.log.mu.RLock()
 	defer v.log.mu.RUnlock()
-	t := v.log.topics[topic]
-	if t == nil {
-		return to
-	}
-	// Try as many numbers as the map has keys. If none is there, going through the map is quicker.
-	for range t.partitions {
-		if from >= to || t.partitions[from] != nil {
-			return min(from, to)
-		}
-		from++
-	}
-	for index := range t.partitions {
-		if index >= from {
-			to = min(to, index)
-		}
-	}
-	return to
+	return v.log.topics[topic].next(from, to)
 }
 
 func (f freshExtents) len() int { return len(f.refs) }

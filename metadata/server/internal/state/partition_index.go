@@ -28,8 +28,22 @@ type partitionIndex struct {
 }
 
 func (r *rows) partition(p ids.Partition) *partitionIndex {
-	row, fresh := getOrZero[metapb.Bounds](r, boundsKey(p)), r.fresh().partition(p)
+	return r.partitionWith(p, getOrZero[metapb.Bounds](r, boundsKey(p)))
+}
+
+// partitionWith takes the partition's stored Bounds, and changes them.
+func (r *rows) partitionWith(p ids.Partition, row *metapb.Bounds) *partitionIndex {
+	fresh := r.fresh().partition(p)
 	return &partitionIndex{r: r, id: p, bounds: fresh.totals(row).setIn(row), fresh: fresh}
+}
+
+// busyPartition is partition for one that commits have probably cached, which saves reading Badger.
+func (ex *execution) busyPartition(p ids.Partition) *partitionIndex {
+	part := ex.log.partition(p)
+	if part == nil || part.row == nil || ex.tx.Wrote(boundsKey(p)) {
+		return ex.partition(p)
+	}
+	return ex.partitionWith(p, part.row.Copy())
 }
 
 func (r *rows) bounds(p ids.Partition) *metapb.Bounds { return r.partition(p).bounds }

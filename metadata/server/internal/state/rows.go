@@ -105,27 +105,33 @@ func (r *rows) leases() (all []*metapb.Lease) {
 type partitionSet struct {
 	rows   *rows
 	topics map[ids.Topic]*metapb.Topic
+	// recent is the topic that was asked about last, if it exists.
+	recent   *metapb.Topic
+	recentID ids.Topic
 }
 
-func (r *rows) partitionSet() partitionSet {
-	return partitionSet{rows: r, topics: map[ids.Topic]*metapb.Topic{}}
+func (r *rows) partitionSet() *partitionSet {
+	return &partitionSet{rows: r, topics: map[ids.Topic]*metapb.Topic{}}
 }
 
-func (s partitionSet) has(p ids.Partition) bool {
-	topic, read := s.topics[p.Topic]
-	if !read {
-		topic = s.rows.topic(p.Topic)
-		s.topics[p.Topic] = topic
+func (s *partitionSet) has(p ids.Partition) bool {
+	if s.recent == nil || s.recentID != p.Topic {
+		topic, read := s.topics[p.Topic]
+		if !read {
+			topic = s.rows.topic(p.Topic)
+			s.topics[p.Topic] = topic
+		}
+		s.recent, s.recentID = topic, p.Topic
 	}
-	return topic.HasPartition(p.Index)
+	return s.recent.HasPartition(p.Index)
 }
 
 // refusal returns why a client's batch cannot be added to the partition, or zero.
-func (s partitionSet) refusal(p ids.Partition) fault.Kind {
+func (s *partitionSet) refusal(p ids.Partition) fault.Kind {
 	switch {
 	case !s.has(p):
 		return fault.UnknownTopic
-	case s.topics[p.Topic].IsShadow():
+	case s.recent.IsShadow():
 		return fault.PolicyViolation
 	}
 	return 0

@@ -76,7 +76,7 @@ func coversRange(r *metapb.Replacement) bool {
 // false, and changes nothing, if the range has changed since the job read it.
 func (ex *execution) replaceRange(refs *segmentRefs, id ids.Segment, r *metapb.Replacement, old *oldExtents) bool {
 	p := r.GetRange().Partition()
-	x := ex.partition(p)
+	x := ex.busyPartition(p)
 	if !old.find(x, r) || r.GetCompaction() != nil && !ex.recordCompaction(p, r.GetCompaction()) {
 		return false
 	}
