@@ -82,3 +82,6 @@ func (e *Extent) AbortedTransaction() *AbortedTransaction {
 	}
 	return &AbortedTransaction{Producer: m.GetProducer(), First: m.GetFirst(), Marker: e.GetBase()}
 }
+
+// IsLive reports whether a segment has been committed and not freed. An unknown one has an empty row.
+func (s *Segment) IsLive() bool { return s.GetIndex() != 0 && s.GetFreedIndex() == 0 }

@@ -1,12 +1,9 @@
 package housekeeping
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"slices"
 
-	"virga/internal/bucket"
 	"virga/internal/fault"
 	"virga/internal/ids"
 	"virga/internal/metapb"
@@ -79,11 +76,10 @@ func (c *compactor) readRuns(ctx context.Context, s extentRun, next ids.Offset) 
 		return nil, err
 	}
 	for _, e := range s.extents {
-		if err := c.checkNotReplaced(ctx, w, s, e); err != nil {
-			return nil, err
-		}
 		batches, err := w.batches(e, s.start)
 		switch {
+		case errors.Is(err, errFreed):
+			return nil, errPartitionChanged
 		case errors.Is(err, fault.Damaged) || errors.Is(err, errUnreadable) || errors.Is(err, storage.ErrLost):
 			c.skip(next, err)
 			continue
@@ -102,22 +98,4 @@ func (c *compactor) readRuns(ctx context.Context, s extentRun, next ids.Offset) 
 		last.extents, last.batches, next = append(last.extents, e), append(last.batches, batches), e.End()
 	}
 	return runs, nil
-}
-
-// checkNotReplaced returns errPartitionChanged if an extent's segment is missing because a merge or a
-// trim freed it after the step's lookup. That is no damage, and must not set the partition aside.
-func (c *compactor) checkNotReplaced(ctx context.Context, w *window, s extentRun, e *metapb.Extent) error {
-	reads := w.reads[metapb.SegmentID(e.GetSegment())]
-	if !slices.ContainsFunc(reads, func(r *rangeRead) bool { return errors.Is(r.damage, bucket.ErrNotFound) }) {
-		return nil
-	}
-	found, err := c.Metadata.Lookup(ctx, &metapb.ExtentLookup{Id: metapb.NewPartitionID(s.partition), Offset: int64(e.End()) - 1, Bytes: 1})
-	if err != nil {
-		return err
-	}
-	now := found[0].GetExtents()
-	if len(now) == 0 || !bytes.Equal(now[0].GetSegment(), e.GetSegment()) {
-		return errPartitionChanged
-	}
-	return nil
 }

@@ -45,7 +45,7 @@ func (j *job) runCopyTask(ctx context.Context, task *metapb.CopyTask) error {
 		return err
 	}
 	row := rows[0]
-	if row.GetIndex() == 0 || row.GetFreedIndex() != 0 || row.GetPlacement().GetRevision() != task.GetRevision() {
+	if !row.IsLive() || row.GetPlacement().GetRevision() != task.GetRevision() {
 		return nil
 	}
 	if err := j.replicate(ctx, id, row, task.GetAdd()); err != nil {

@@ -5,11 +5,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"sync"
 
-	"virga/internal/bucket"
 	"virga/internal/ids"
 	"virga/internal/metapb"
 	"virga/objectlog/internal/batch"
@@ -101,38 +99,7 @@ func (m *merger) stage(ctx context.Context, all []*staging) (map[*metapb.Extent]
 		}
 		read.data = nil
 	})
-	if err == nil {
-		err = m.excuseFreed(ctx, unread)
-	}
 	return unread, err
-}
-
-var errFreed = errors.New("the segment has been freed")
-
-// excuseFreed gives errFreed to the extents whose segment is missing because a compaction or a trim
-// freed it after the lookup. That is no damage.
-func (m *merger) excuseFreed(ctx context.Context, unread map[*metapb.Extent]error) error {
-	missing := map[ids.Segment][]*metapb.Extent{}
-	for e, err := range unread {
-		if errors.Is(err, bucket.ErrNotFound) {
-			id := metapb.SegmentID(e.GetSegment())
-			missing[id] = append(missing[id], e)
-		}
-	}
-	for segments := range slices.Chunk(slices.Collect(maps.Keys(missing)), metapb.MaxObjects) {
-		rows, err := m.Metadata.Segments(ctx, segments...)
-		if err != nil {
-			return err
-		}
-		for i, row := range rows {
-			if row.GetIndex() == 0 || row.GetFreedIndex() != 0 {
-				for _, e := range missing[segments[i]] {
-					unread[e] = errFreed
-				}
-			}
-		}
-	}
-	return nil
 }
 
 // build makes the merged segment of the staged batches. An extent that could not be read stays

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
+	"virga/internal/bucket"
 	"virga/internal/fault"
 	"virga/internal/ids"
 	"virga/internal/metapb"
@@ -144,11 +145,9 @@ func (j *job) readParts(ctx context.Context, reads []*rangeRead, useCache bool, 
 		if err := inFlight.Acquire(ctx, weight); err != nil {
 			return cmp.Or(group.Wait(), err)
 		}
-		group.Go(func() (err error) {
+		group.Go(func() error {
 			defer inFlight.Release(weight)
-			if p.data, err = j.store.read(ctx, p.extent, p.from, p.to-p.from, useCache); errors.Is(err, fault.Damaged) || errors.Is(err, errUnreadable) || errors.Is(err, errDiskFailure) {
-				p.damage, err = err, nil
-			}
+			err := j.read(ctx, p, useCache)
 			if err == nil && done != nil {
 				done(p)
 			}
@@ -160,6 +159,28 @@ func (j *job) readParts(ctx context.Context, reads []*rangeRead, useCache bool, 
 		}
 	}
 	return group.Wait()
+}
+
+// errFreed is for a segment that another job or a trim freed after the lookup. That is no damage.
+var errFreed = errors.New("the segment has been freed")
+
+// read fills in the data of p, or its damage.
+func (j *job) read(ctx context.Context, p *rangeRead, useCache bool) (err error) {
+	p.data, err = j.store.read(ctx, p.extent, p.from, p.to-p.from, useCache)
+	// A compaction's temporary segments are not in the index.
+	if errors.Is(err, bucket.ErrNotFound) && p.extent.GetIndex() != 0 {
+		rows, lookupErr := j.Metadata.Segments(ctx, metapb.SegmentID(p.extent.GetSegment()))
+		if lookupErr != nil {
+			return lookupErr
+		}
+		if !rows[0].IsLive() {
+			err = errFreed
+		}
+	}
+	if errors.Is(err, errFreed) || errors.Is(err, fault.Damaged) || errors.Is(err, errUnreadable) || errors.Is(err, errDiskFailure) {
+		p.damage, err = err, nil
+	}
+	return err
 }
 
 // readWindow reads the blocks of extents, those of fresh segments through the cache. Damage and

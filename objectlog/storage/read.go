@@ -54,7 +54,7 @@ func (c *Client) Read(ctx context.Context, id ids.Segment, hint *metapb.Placemen
 			return data, nil
 		case lookupErr != nil:
 			return nil, lookupErr
-		case rows[0].GetIndex() == 0 || rows[0].GetFreedIndex() != 0:
+		case !rows[0].IsLive():
 			if err == nil {
 				return data, nil
 			}
