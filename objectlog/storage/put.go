@@ -19,7 +19,8 @@ const (
 	hedgeDelay = 500 * time.Millisecond
 	// Once a put has its quorum, it waits for the remaining copies for as long as the quorum
 	// took, and at least minGracePeriod. That is worthwhile because a copy which is not in
-	// the commit has to be made again.
+	// the commit has to be made again. A disk that is always later than that gets no copy
+	// in any commit, so it allows for a spinning disk among flash drives.
 	minGracePeriod = 100 * time.Millisecond
 	// stragglerTimeout is how long a write to a slow disk (a straggler) may go on after Put
 	// has returned, which shows whether the disk has recovered. Stragglers hold at most
