@@ -48,16 +48,20 @@ func (a *autoTrial) start(tr *trial) (finish func()) {
 	writers.Go(func() { t.pulse(writing, "pulser") })
 	tr.actors.Go(func() { t.produce("trickler") })
 	tr.actors.Go(t.browse)
-	switches := 0
-	writers.Go(func() { switches = a.countSwitches(writing) })
+	var switches atomic.Int64
+	writers.Go(func() { a.countSwitches(writing, &switches) })
 
 	return func() {
+		// Faults can keep one lane out of reach for most of a run.
+		tr.await("the gateways to change lanes and back", func(context.Context) error {
+			if switches.Load() < 2 {
+				return fmt.Errorf("they have changed %d times", switches.Load())
+			}
+			return nil
+		})
 		stop()
 		writers.Wait()
-		tr.note("the gateways changed lanes %d times", switches)
-		if switches < 2 {
-			tr.Errorf("the gateways changed lanes %d times, want them to go there and back", switches)
-		}
+		tr.note("the gateways changed lanes %d times", switches.Load())
 		wipeAt := time.Now().Add(safeAfter)
 		committed := kgo.FetchIsolationLevel(kgo.ReadCommitted())
 		before := tr.readLog(outputTopics, committed)
@@ -89,7 +93,7 @@ func (a *autoTrial) loseEveryDisk(tr *trial) {
 }
 
 // countSwitches counts how often a gateway went from the write buffer to the bucket or back.
-func (a *autoTrial) countSwitches(ctx context.Context) (switches int) {
+func (a *autoTrial) countSwitches(ctx context.Context, switches *atomic.Int64) {
 	type sample struct{ buffered, direct, lane float64 }
 	last := make([]sample, gatewayNodes)
 	for sleep.For(ctx, time.Second) {
@@ -105,12 +109,11 @@ func (a *autoTrial) countSwitches(ctx context.Context) (switches int) {
 				now.lane = -1
 			}
 			if now.lane*last[i].lane < 0 {
-				switches++
+				switches.Add(1)
 			}
 			last[i] = now
 		}
 	}
-	return switches
 }
 
 // pulse writes a trickle that is not worth a PUT, and now and then a burst that is. So its
