@@ -5,13 +5,19 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"virga/cmd/virga/node"
 	"virga/cmd/virga/node/nodetest"
+	"virga/internal/bucket"
+	"virga/internal/ids"
 	"virga/internal/testkit/batchtest"
+	"virga/internal/testkit/buckettest"
 )
 
 // deadLetters returns each letter's key, value and headers' values.
@@ -138,5 +144,39 @@ func TestRecordsAreCopiedOnlyForAUserWhoMayReadThem(t *testing.T) {
 		want(1, "once she may no longer")
 		setQueue(t, s.admin, "errors.deadletterqueue.copy.record.enable=true")
 		want(2, "once a superuser has set the property again")
+	})
+}
+
+// A restore replays the letter's segment, and would also give the record to another member.
+func TestAServerlessNodeWritesNoLetterBeforeItsRejectionIsArchived(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var archiveIsSlow atomic.Bool
+		cluster := nodetest.NewServerless(t, 1, func(c *node.Config) {
+			c.Bucket = buckettest.NewFaulty(c.Bucket, func(call buckettest.Call) buckettest.Fault {
+				if archiveIsSlow.Load() && call.Verb == bucket.VerbPut && !strings.HasPrefix(call.Key, ids.SegmentPrefix) {
+					return buckettest.Fault{Delay: 3 * time.Second}
+				}
+				return buckettest.Fault{}
+			})
+		})
+		n := cluster.Gateways[0]
+		cluster.Start(n)
+		w, c := newQueueWorker(t, n, "a"), n.Dial()
+		c.Topic("dlq.q")
+		setResource(t, c, kmsg.ConfigResourceTypeTopic, "dlq.q", "errors.deadletterqueue.group.enable=true")
+		setQueue(t, c, "share.auto.offset.reset=earliest", "errors.deadletterqueue.topic.name=dlq.q")
+		enqueue(t, c, 1)
+		w.fetch("0-0x1")
+		archiveIsSlow.Store(true)
+		w.conn.Send(w.fetchRequest(ack(reject, 0, 0)))
+		time.Sleep(2 * time.Second)
+		if got := deadLetters(t, c); len(got) != 0 {
+			t.Errorf("got %q before the archive has the rejection", got)
+		}
+		archiveIsSlow.Store(false)
+		time.Sleep(5 * time.Second)
+		if got := deadLetters(t, c); len(got) != 1 {
+			t.Errorf("got %q, want one letter", got)
+		}
 	})
 }

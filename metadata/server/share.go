@@ -28,13 +28,13 @@ func (l *leaderState) newShares() *share.Service {
 }
 
 // serveShare answers a request about share partitions. A serverless node confirms an acknowledgement or
-// a delivery only once the archive has it.
+// a delivery, or hands out dead letters, only once the archive has it.
 func (l *leaderState) serveShare(ctx context.Context, request *metapb.ShareRequest) (*metapb.ShareReply, error) {
 	if err := l.checkLease(ctx, ids.Lease(request.GetLease())); err != nil {
 		return nil, err
 	}
-	reply, changed, err := l.shares.Serve(ctx, request)
-	if err != nil || !changed || !l.server.serverless() {
+	reply, mustLast, err := l.shares.Serve(ctx, request)
+	if err != nil || !mustLast || !l.server.serverless() {
 		return reply, err
 	}
 	status, err := l.archiver.readStatus()

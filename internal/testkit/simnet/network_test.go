@@ -52,6 +52,20 @@ func TestBytesArriveInOrderThroughAFullBuffer(t *testing.T) {
 	})
 }
 
+func TestAFailedWriteDoesNotOvertakeThePeersLastData(t *testing.T) {
+	connected(t, func(t *testing.T, n *Network, client, server net.Conn) {
+		n.SetLatency(time.Second)
+		_, err := server.Write([]byte("last"))
+		expect(t, errors.Join(err, server.Close()), nil)
+		_, err = client.Write([]byte("late"))
+		expect(t, err, syscall.EPIPE)
+		start := time.Now()
+		if got, err := io.ReadAll(client); err != nil || string(got) != "last" || time.Since(start) != 0 {
+			t.Fatalf("read %q after %v: %v", got, time.Since(start), err)
+		}
+	})
+}
+
 func TestPartitionStallsUntilHealed(t *testing.T) {
 	connected(t, func(t *testing.T, n *Network, client, server net.Conn) {
 		n.Partition("client")

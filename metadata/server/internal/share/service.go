@@ -65,16 +65,17 @@ func NewService(o Options) *Service {
 	return &Service{Options: o, started: make(chan struct{}), wake: make(chan struct{}, 1)}
 }
 
-// Serve answers a gateway. changed reports whether the reply confirms a write.
-func (s *Service) Serve(ctx context.Context, request *metapb.ShareRequest) (reply *metapb.ShareReply, changed bool, err error) {
+// Serve answers a gateway. mustLast reports whether the gateway will act on rows that were just written,
+// so that a restore should not undo them.
+func (s *Service) Serve(ctx context.Context, request *metapb.ShareRequest) (reply *metapb.ShareReply, mustLast bool, err error) {
 	switch body := request.GetBody().(type) {
 	case *metapb.ShareRequest_Exchange:
-		reply, changed, err = s.exchange(ctx, body.Exchange)
+		reply, mustLast, err = s.exchange(ctx, body.Exchange)
 	case *metapb.ShareRequest_TakeLetters:
 		reply = &metapb.ShareReply{}
 		reply.Letters, err = s.takeLetters(ctx)
 		// A restore could replay the letters, so it must not undo the rejections that they stand for.
-		changed = reply.GetLetters() != nil
+		mustLast = reply.GetLetters() != nil
 	case *metapb.ShareRequest_ReportLetters:
 		reply, err = &metapb.ShareReply{}, s.reportLetters(ctx, body.ReportLetters)
 	default:
@@ -84,7 +85,7 @@ func (s *Service) Serve(ctx context.Context, request *metapb.ShareRequest) (repl
 		return nil, false, err
 	}
 	reply.LettersWaiting = s.LettersWaiting()
-	return reply, changed, nil
+	return reply, mustLast, nil
 }
 
 var errNotRunning = fault.Unavailable.New("the share partitions are being loaded")
