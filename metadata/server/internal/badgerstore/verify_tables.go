@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
@@ -13,6 +14,7 @@ import (
 	"github.com/dgraph-io/badger/v4/table"
 	"github.com/dgraph-io/badger/v4/y"
 	"github.com/dgraph-io/ristretto/v2/z"
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
 	"virga/internal/fault"
@@ -38,12 +40,12 @@ func checkTables(o badger.Options) error {
 	if err != nil {
 		return fault.Damaged.Errorf("%s is damaged: %w", path, err)
 	}
+	var checks errgroup.Group
+	checks.SetLimit(runtime.GOMAXPROCS(0))
 	for id := range manifest.Tables {
-		if err := checkTable(table.NewFilename(id, o.Dir)); err != nil {
-			return err
-		}
+		checks.Go(func() error { return checkTable(table.NewFilename(id, o.Dir)) })
 	}
-	return nil
+	return checks.Wait()
 }
 
 func checkTable(path string) (err error) {

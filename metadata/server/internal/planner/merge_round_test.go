@@ -11,37 +11,67 @@ import (
 	"virga/metadata/server/kv"
 )
 
+// plannerOfFreshSegments commits segments that each have a record for one partition in every stride.
+// take gives a worker its next job.
+func plannerOfFreshSegments(t *testing.T, partitions, segments, stride int32) (take func(worker uint32) *metapb.MergeJob) {
+	f, topic := newFixture(t), ids.Topic{1}
+	f.apply(&metapb.Command{Body: &metapb.Command_OpenLease{OpenLease: &metapb.OpenLease{Gateway: &metapb.Gateway{Nonce: 1}}}})
+	f.apply(&metapb.Command{Body: &metapb.Command_CreateTopic{CreateTopic: &metapb.CreateTopic{Topic: &metapb.Topic{Id: topic[:], Name: "t", Partitions: partitions}}}})
+	for n := range segments {
+		commit := &metapb.Commit{Segment: ids.Segment{Lease: 1, Serial: f.index}.Append(nil), SegmentBytes: 400}
+		for i := n % stride; i < partitions; i += stride {
+			commit.Partitions = append(commit.Partitions, &metapb.CommitPartition{
+				Id: metapb.NewPartitionID(ids.Partition{Topic: topic, Index: i}), Blocks: []*metapb.Block{{Position: 64, Length: 105}},
+				Batches: []*metapb.CommitBatch{{Bytes: 100, Records: 1, Producer: -1}},
+			})
+		}
+		f.apply(&metapb.Command{Body: &metapb.Command_Commit{Commit: commit}})
+	}
+	p := New(Options{View: func(read func(kv.Reader) error) error { return read(f.store) }})
+	return func(number uint32) (job *metapb.MergeJob) {
+		err := p.view(func(v *view) {
+			who := worker{1, number}
+			p.leases.expire(v, who, false)
+			b := &jobBuilder{view: v, leases: p.leases, lease: &jobLease{worker: who, until: v.leaseEnd()}, windowBytes: 32 << 20}
+			job = p.mergeFreshJob(b, state.InBucket).GetMerge()
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return job
+	}
+}
+
+func TestWorkersShareARoundOfManyExtentsEvenly(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const partitions, stride, records = 20_000, 4, 27
+		const _ = uint(partitions*records - roundJobExtents)
+		take := plannerOfFreshSegments(t, partitions, stride*records, stride)
+		time.Sleep(time.Minute)
+		next := int32(0)
+		for number := range int32(2) {
+			for partition, offsets := range take(uint32(number)).GetInputs()[0].All() {
+				if partition.Index != next || offsets != [2]ids.Offset{0, records} {
+					t.Fatalf("got %v of partition %d, want all of partition %d", offsets, partition.Index, next)
+				}
+				next++
+			}
+			if next != (number+1)*partitions/2 {
+				t.Fatalf("job %d ends at partition %d", number, next)
+			}
+		}
+		if take(2) != nil {
+			t.Error("there is a third job")
+		}
+	})
+}
+
 func TestARoundGivesEachPartitionToOneJobAndKeepsItsInputsLeased(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const partitions, perCommit = maxJobRanges + 100, metapb.MaxCommitBatches
-		f, topic := newFixture(t), ids.Topic{1}
-		f.apply(&metapb.Command{Body: &metapb.Command_OpenLease{OpenLease: &metapb.OpenLease{Gateway: &metapb.Gateway{Nonce: 1}}}})
-		f.apply(&metapb.Command{Body: &metapb.Command_CreateTopic{CreateTopic: &metapb.CreateTopic{Topic: &metapb.Topic{Id: topic[:], Name: "t", Partitions: partitions}}}})
 		// Every segment has some partitions of both jobs.
 		const segments = partitions/perCommit + 1
-		for first := range int32(segments) {
-			commit := &metapb.Commit{Segment: ids.Segment{Lease: 1, Serial: f.index}.Append(nil), SegmentBytes: 400}
-			for i := first; i < partitions; i += segments {
-				commit.Partitions = append(commit.Partitions, &metapb.CommitPartition{
-					Id: metapb.NewPartitionID(ids.Partition{Topic: topic, Index: i}), Blocks: []*metapb.Block{{Position: 64, Length: 105}},
-					Batches: []*metapb.CommitBatch{{Bytes: 100, Records: 1, Producer: -1}},
-				})
-			}
-			f.apply(&metapb.Command{Body: &metapb.Command_Commit{Commit: commit}})
-		}
-		p := New(Options{View: func(read func(kv.Reader) error) error { return read(f.store) }})
-		take := func(number uint32) (job *metapb.MergeJob) {
-			err := p.view(func(v *view) {
-				who := worker{1, number}
-				p.leases.expire(v, who, false)
-				b := &jobBuilder{view: v, leases: p.leases, lease: &jobLease{worker: who, until: v.leaseEnd()}, windowBytes: 32 << 20}
-				job = p.mergeFreshJob(b, state.InBucket).GetMerge()
-			})
-			if err != nil {
-				t.Fatal(err)
-			}
-			return job
-		}
+		take := plannerOfFreshSegments(t, partitions, segments, segments)
 		time.Sleep(time.Minute)
 		next := int32(0)
 		for number := range uint32(2) {
