@@ -130,11 +130,13 @@ func (c *call) encode(response kmsg.Response) net.Buffers {
 	if c.listing != nil {
 		return wire.EncodedResponse(c.frame.CorrelationID, response, c.listing.body)
 	}
-	if fetched, ok := response.(*kmsg.FetchResponse); ok {
-		return wire.FetchResponse(c.frame.CorrelationID, fetched)
-	}
-	if fetched, ok := response.(*kmsg.ShareFetchResponse); ok {
-		return wire.ShareFetchResponse(c.frame.CorrelationID, fetched)
+	switch r := response.(type) {
+	case *kmsg.ProduceResponse:
+		return wire.ProduceResponse(c.frame.CorrelationID, r)
+	case *kmsg.FetchResponse:
+		return wire.FetchResponse(c.frame.CorrelationID, r)
+	case *kmsg.ShareFetchResponse:
+		return wire.ShareFetchResponse(c.frame.CorrelationID, r)
 	}
 	return net.Buffers{wire.AppendResponse(nil, c.frame.CorrelationID, response)}
 }

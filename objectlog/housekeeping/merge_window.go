@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"virga/internal/bufferpool"
 	"virga/internal/ids"
 	"virga/internal/metapb"
 	"virga/objectlog/internal/batch"
@@ -56,7 +57,7 @@ func (s *staging) allocate(blocks []blockRead) []blockRead {
 			footer += len(run.topic.name)
 		}
 	}
-	s.buffer = make([]byte, end+footer+end/leastBlockBytes*footerBytesPerRun)
+	s.buffer = bufferpool.Uncleared(end + footer + end/leastBlockBytes*footerBytesPerRun)
 	end, blocks = segment.HeaderBytes, slices.Grow(blocks, extents)
 	for _, run := range s.runs {
 		for _, e := range run.extents {

@@ -33,8 +33,12 @@ func TestFetchResponseInPartsIsTheSameFrame(t *testing.T) {
 		if !bytes.Equal(slices.Concat(parts...), AppendResponse(nil, 7, resp)) {
 			t.Fatalf("round %d: the frames of version %d differ", round, resp.Version)
 		}
+		allTiny := !slices.ContainsFunc(records, func(r []byte) bool { return len(r) > maxCopiedBytes })
+		if allTiny && len(parts) > 1 {
+			t.Fatalf("round %d: tiny records take %d buffers", round, len(parts))
+		}
 		for _, r := range records {
-			if len(r) > 0 && !slices.ContainsFunc(parts, func(part []byte) bool { return len(part) > 0 && &part[0] == &r[0] }) {
+			if !allTiny && len(r) > 0 && !slices.ContainsFunc(parts, func(part []byte) bool { return len(part) > 0 && &part[0] == &r[0] }) {
 				t.Fatalf("round %d: %d bytes of records were copied", round, len(r))
 			}
 		}

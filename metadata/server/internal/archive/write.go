@@ -3,6 +3,7 @@ package archive
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"virga/internal/bucket"
@@ -65,6 +66,9 @@ func NewWriter(b bucket.Bucket, l Link) *Writer { return &Writer{bucket: b, link
 
 // Add copies a row into the link.
 func (w *Writer) Add(ctx context.Context, row kv.Write) error {
+	if cap(w.rows)-len(w.rows) < len(row.Key)+len(row.Value) {
+		w.rows = slices.Grow(w.rows, min(len(w.rows), partBytes-len(w.rows))+len(row.Key)+len(row.Value)) // append would add only a quarter
+	}
 	w.rows = appendRow(w.rows, row)
 	if len(w.rows) < partBytes {
 		return nil

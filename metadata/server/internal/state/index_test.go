@@ -225,6 +225,16 @@ func TestMergedSegmentsLeaveMemoryWithoutRowsForTheirExtents(t *testing.T) {
 	h.wantIndex("0-20:6 20-30:3 30-40:5")
 }
 
+func TestOneSwapReplacesTwoRangesOfABusyPartition(t *testing.T) {
+	h := newLevel2Fixture(t)
+	h.fill(4)
+	id := h.newID()
+	swap := h.planSwap(id, 0, 10)
+	swap.Replacements = append(swap.Replacements, h.planSwap(id, 20, 30).GetReplacements()...)
+	h.want(h.swap(swap), nil)
+	h.wantIndex("0-10:5 10-20:2 20-30:5 30-40:4")
+}
+
 func TestAnIndexThatFollowsTheRowsShrinksWithThem(t *testing.T) {
 	h, follower := newLevel2Fixture(t), new(Index)
 	for range 3 {
