@@ -37,10 +37,16 @@ func (r countedReader) Scan(from, to []byte, visit func(key, value []byte) bool)
 	return r.Reader.Scan(from, to, func(key, value []byte) bool { r.rows.Add(1); return visit(key, value) })
 }
 
+// meanSeconds spans three merges.
+const meanSeconds = 18
+
 // footprint is what steady writes have left behind. Sizes rise and fall, so they
 // are the highest that was seen.
 type footprint struct {
-	metadataBytes, segmentBytes, archiveBytes int64
+	segmentBytes, archiveBytes int64
+	// metadataBytes is the mean of the last meanSeconds instead. A merge or a fold that is a second
+	// late raises it by a tenth, and a longer history would have the higher peak by chance alone.
+	metadataBytes int64
 	// heapBytes is what a restart frees, apart from the cache.
 	heapBytes int64
 	// What that restart takes until it serves.
@@ -66,7 +72,7 @@ func writeSteadily(t *testing.T, seconds int, retention string) (f footprint) {
 			func(c *node.Config) { c.Store = countedStore{c.Store, &rows} })
 		r.create("t", 8, retention)
 		store, _ := r.Disk()
-		for range seconds {
+		for second := range seconds {
 			r.writeAll("t", 8, 500)
 			time.Sleep(time.Second)
 			var metadata, archive int64
@@ -79,7 +85,10 @@ func writeSteadily(t *testing.T, seconds int, retention string) (f footprint) {
 			for _, o := range r.Bucket.Objects("archive/") {
 				archive += o.Size
 			}
-			f.metadataBytes, f.segmentBytes, f.archiveBytes = max(f.metadataBytes, metadata), max(f.segmentBytes, r.bucketBytes()), max(f.archiveBytes, archive)
+			if second >= seconds-meanSeconds {
+				f.metadataBytes += metadata / meanSeconds
+			}
+			f.segmentBytes, f.archiveBytes = max(f.segmentBytes, r.bucketBytes()), max(f.archiveBytes, archive)
 		}
 		written := float64(m.written.Load())
 		f.writes = written / (written - r.Metric("virga_housekeeping_written_bytes_total"))
