@@ -17,7 +17,10 @@ type coverage struct {
 
 func newCoverage() *coverage { return &coverage{byTopic: map[ids.Topic]map[int32]offsetRange{}} }
 
-type offsetRange struct{ from, to int64 }
+type offsetRange struct {
+	from, to int64
+	extents  int
+}
 
 // add covers a segment's extents in the partitions from one through another.
 func (c *coverage) add(contents *metapb.SegmentContents, from, through ids.Partition) {
@@ -42,9 +45,9 @@ func (c *coverage) add(contents *metapb.SegmentContents, from, through ids.Parti
 			if index < least || index > most {
 				continue
 			}
-			added := offsetRange{t.GetBases()[i], t.GetBases()[i] + t.GetLengths()[i]}
+			added := offsetRange{t.GetBases()[i], t.GetBases()[i] + t.GetLengths()[i], 1}
 			if known, ok := ranges[index]; ok {
-				added = offsetRange{min(known.from, added.from), max(known.to, added.to)}
+				added = offsetRange{min(known.from, added.from), max(known.to, added.to), known.extents + 1}
 			}
 			ranges[index] = added
 			c.extents++
@@ -59,21 +62,26 @@ func (c *coverage) partitions() (n int) {
 	return n
 }
 
-// take removes the ranges of up to limit partitions, the lowest. It returns them, and the last partition.
-func (c *coverage) take(limit int) (all []*metapb.TopicRanges, last ids.Partition) {
+// take removes the ranges of the lowest partitions, until it has maxJobRanges of them or at least so many
+// extents. It returns them, and the last partition.
+func (c *coverage) take(extents int) (all []*metapb.TopicRanges, last ids.Partition) {
+	room := maxJobRanges
 	for _, topic := range slices.SortedFunc(maps.Keys(c.byTopic), func(a, b ids.Topic) int { return slices.Compare(a[:], b[:]) }) {
-		if limit == 0 {
+		if room == 0 || extents <= 0 {
 			break
 		}
-		indexes := slices.Sorted(maps.Keys(c.byTopic[topic]))
-		t := &metapb.TopicRanges{Topic: topic[:], Indexes: indexes[:min(len(indexes), limit)]}
-		for _, index := range t.GetIndexes() {
-			r := c.byTopic[topic][index]
-			t.Bases, t.Lengths, last = append(t.Bases, r.from), append(t.Lengths, r.to-r.from), ids.Partition{Topic: topic, Index: index}
-			delete(c.byTopic[topic], index)
+		ranges, t := c.byTopic[topic], &metapb.TopicRanges{Topic: topic[:]}
+		for _, index := range slices.Sorted(maps.Keys(ranges)) {
+			if room == 0 || extents <= 0 {
+				break
+			}
+			r := ranges[index]
+			t.Indexes, t.Bases, t.Lengths = append(t.Indexes, index), append(t.Bases, r.from), append(t.Lengths, r.to-r.from)
+			room, extents, last = room-1, extents-r.extents, ids.Partition{Topic: topic, Index: index}
+			delete(ranges, index)
 		}
 		if len(t.GetIndexes()) > 0 {
-			all, limit = append(all, t), limit-len(t.GetIndexes())
+			all = append(all, t)
 		}
 	}
 	return all, last

@@ -38,10 +38,10 @@ type round struct {
 	// next is the lowest partition that no job has had.
 	next ids.Partition
 	// ahead has what the inputs hold from there through aheadThrough, which the next jobs take
-	// jobRanges at a time. It saves decoding the inputs for each.
+	// jobExtents at a time. It saves decoding the inputs for each.
 	ahead        *coverage
 	aheadThrough ids.Partition
-	jobRanges    int
+	jobExtents   int
 }
 
 func newRound(key roundKey, inputs []*summary) *round {
@@ -93,7 +93,7 @@ func (r *round) cut(b *jobBuilder) *metapb.Job {
 		r.lookAhead(b)
 	}
 	from := r.next
-	ranges, through := r.ahead.take(r.jobRanges)
+	ranges, through := r.ahead.take(r.jobExtents)
 	if r.ahead.partitions() == 0 {
 		through = r.aheadThrough
 	}
@@ -125,7 +125,7 @@ func (r *round) lookAhead(b *jobBuilder) {
 		}
 	}
 	jobs := max(1, (r.ahead.extents+roundJobExtents-1)/roundJobExtents)
-	r.jobRanges = min(maxJobRanges, (r.ahead.partitions()+jobs-1)/jobs)
+	r.jobExtents = (r.ahead.extents + jobs - 1) / jobs
 }
 
 // rangeEnd returns the last partition to look ahead to. Each fresh segment has a little of most

@@ -66,6 +66,19 @@ func TestWorkersShareARoundOfManyExtentsEvenly(t *testing.T) {
 	})
 }
 
+func TestAJobWithBusyPartitionsGetsFewerOfThem(t *testing.T) {
+	c, topic := newCoverage(), ids.Topic{1}
+	for _, indexes := range [][]int32{{0, 1, 2, 3}, {0}, {0}} {
+		ranges := &metapb.TopicRanges{Topic: topic[:], Indexes: indexes, Bases: make([]int64, len(indexes)), Lengths: make([]int64, len(indexes))}
+		c.add(&metapb.SegmentContents{Topics: []*metapb.TopicRanges{ranges}}, ids.Partition{}, ids.Partition{Topic: topic, Index: 3})
+	}
+	for _, want := range []int32{0, 3} {
+		if _, last := c.take(3); last.Index != want {
+			t.Errorf("a job ends at partition %d, want %d", last.Index, want)
+		}
+	}
+}
+
 func TestARoundGivesEachPartitionToOneJobAndKeepsItsInputsLeased(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const partitions, perCommit = maxJobRanges + 100, metapb.MaxCommitBatches
