@@ -74,14 +74,9 @@ func (b *Bounds) Copy() *Bounds {
 	if b == nil {
 		return nil
 	}
-	c := &Bounds{}
-	b.CopyTo(c)
-	return c
-}
-
-// CopyTo is Copy into Bounds that are new.
-func (b *Bounds) CopyTo(c *Bounds) {
-	c.Start, c.End, c.Bytes, c.DroppedTo, c.DiskOnlyBytes, c.MarkerBytes = b.Start, b.End, b.Bytes, b.DroppedTo, b.DiskOnlyBytes, b.MarkerBytes
-	c.OpenTransactions, c.FirstOpen, c.AbortsEnd, c.AbortClasses = b.OpenTransactions, b.FirstOpen, b.AbortsEnd, b.AbortClasses
-	c.Epochs, c.FreshFrom, c.HasRemoved = slices.Clone(b.Epochs), b.FreshFrom, b.HasRemoved
+	return &Bounds{
+		Start: b.Start, End: b.End, Bytes: b.Bytes, DroppedTo: b.DroppedTo, DiskOnlyBytes: b.DiskOnlyBytes, MarkerBytes: b.MarkerBytes,
+		OpenTransactions: b.OpenTransactions, FirstOpen: b.FirstOpen, AbortsEnd: b.AbortsEnd, AbortClasses: b.AbortClasses,
+		Epochs: slices.Clone(b.Epochs), FreshFrom: b.FreshFrom, HasRemoved: b.HasRemoved,
+	}
 }

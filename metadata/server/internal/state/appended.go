@@ -20,46 +20,37 @@ func (a *Appended) Changes(wanted func(ids.Partition) bool) iter.Seq[*metapb.Par
 		if a == nil {
 			return
 		}
-		var m *changeMessages
+		var change *metapb.PartitionChange
 		n := -1
 		for _, e := range extentsOf(a.segment) {
 			n++
 			p := e.id()
-			if m != nil && m.id.Partition() != p {
-				if !yield(&m.change) {
+			if change != nil && change.GetId().Partition() != p {
+				if !yield(change) {
 					return
 				}
-				m = nil
+				change = nil
 			}
-			switch {
-			case m != nil:
-				m.change.Extents = append(m.change.Extents, e.message())
-			case wanted(p):
-				m = newChange(&e, a.boundsRows[n])
-			default:
-				continue
+			if change == nil && wanted(p) {
+				change = newChange(a.segment.GetTopics()[e.topic], p.Index, a.segment.GetShared().GetIndex())
 			}
-			e.setIn(&m.bounds)
+			if change != nil {
+				change.Bounds, change.Extents = e.currentBounds(a.boundsRows[n]), append(change.Extents, e.message())
+			}
 		}
-		if m != nil {
-			yield(&m.change)
+		if change != nil {
+			yield(change)
 		}
 	}
 }
 
-// changeMessages lets one allocation hold a change and its first extent, which a Fetch reads together.
-type changeMessages struct {
-	change  metapb.PartitionChange
-	id      metapb.PartitionID
-	extents [1]*metapb.Extent
-	bounds  metapb.Bounds
-	first   extentMessages
-}
-
-func newChange(e *freshExtent, boundsRow *metapb.Bounds) *changeMessages {
-	m := &changeMessages{}
-	m.id.Topic, m.id.Index, m.extents[0] = e.segment.GetTopics()[e.topic], e.partition, e.messageIn(&m.first)
-	m.change.Id, m.change.Index, m.change.Extents, m.change.Bounds = &m.id, e.segment.GetShared().GetIndex(), m.extents[:], &m.bounds
-	boundsRow.CopyTo(&m.bounds)
-	return m
+// newChange makes a change, its id and room for one extent in a single allocation.
+func newChange(topic []byte, partition int32, index uint64) *metapb.PartitionChange {
+	all := &struct {
+		change  metapb.PartitionChange
+		id      metapb.PartitionID
+		extents [1]*metapb.Extent
+	}{id: metapb.PartitionID{Topic: topic, Index: partition}}
+	all.change.Id, all.change.Index, all.change.Extents = &all.id, index, all.extents[:0]
+	return &all.change
 }
