@@ -155,8 +155,8 @@ func peakOf(samples []busySample) (peak busySample) {
 }
 
 // BenchmarkBusyPartitions has one node, on MinIO and with merging on, take a record a second for
-// each of VIRGA_BENCH_PARTITIONS for VIRGA_BENCH_SECONDS, while a consumer reads them all. A
-// run of five minutes or more fails if the consumer falls behind, or if its last third peaks well above its second.
+// each of VIRGA_BENCH_PARTITIONS for VIRGA_BENCH_SECONDS, while a consumer reads them all. It fails
+// if a run of five minutes or more does not keep up, or if its last third peaks well above its second.
 func BenchmarkBusyPartitions(b *testing.B) {
 	partitions, seconds := setting(b, "VIRGA_BENCH_PARTITIONS", 100_000), setting(b, "VIRGA_BENCH_SECONDS", 600)
 	const sampleEvery = 5
@@ -217,9 +217,9 @@ func BenchmarkBusyPartitions(b *testing.B) {
 			b.ReportMetric(value, unit)
 		}
 		const slack = 1.25
-		if seconds >= 300 && (float64(consumed.Load()) < 0.99*float64(written.Load()) || last.indexMiB > slack*before.indexMiB || last.freshSegments > slack*before.freshSegments ||
+		if seconds >= 300 && (float64(consumed.Load()) < 0.97*wanted || last.indexMiB > slack*before.indexMiB || last.freshSegments > slack*before.freshSegments ||
 			last.residentMiB > slack*before.residentMiB || last.archiveAgeSeconds > slack*before.archiveAgeSeconds+sampleEvery) {
-			b.Errorf("%d of %d records were consumed, and the peaks went from %+.1f to %+.1f", consumed.Load(), written.Load(), before, last)
+			b.Errorf("%d of %.0f records were consumed, and the peaks went from %+.1f to %+.1f", consumed.Load(), wanted, before, last)
 		}
 		virga.Kill()
 	}

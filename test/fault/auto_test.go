@@ -52,6 +52,7 @@ func (a *autoTrial) start(tr *trial) (finish func()) {
 	writers.Go(func() { a.countSwitches(writing, &switches) })
 
 	return func() {
+		tr.note("the gateways changed lanes %d times among the faults", switches.Load())
 		// Faults can keep one lane out of reach for most of a run.
 		tr.await("the gateways to change lanes and back", func(context.Context) error {
 			if switches.Load() < 2 {
@@ -61,7 +62,6 @@ func (a *autoTrial) start(tr *trial) (finish func()) {
 		})
 		stop()
 		writers.Wait()
-		tr.note("the gateways changed lanes %d times", switches.Load())
 		wipeAt := time.Now().Add(safeAfter)
 		committed := kgo.FetchIsolationLevel(kgo.ReadCommitted())
 		before := tr.readLog(outputTopics, committed)
