@@ -1,6 +1,7 @@
 package objectlog
 
 import (
+	"slices"
 	"time"
 
 	"virga/internal/metapb"
@@ -12,7 +13,7 @@ type buffer struct {
 	bytes   int
 	// weight is the sum of entry.weight, which one commit limits.
 	weight int
-	// since is when the oldest entry was added.
+	// since is when the oldest entry was added, or was left behind by take.
 	since time.Time
 	// streams counts the requests that each stream has entries of.
 	streams map[*Stream]int
@@ -69,17 +70,38 @@ func (b *buffer) hasWaitingProducer() bool {
 	return b.hasStalledProducer()
 }
 
+// hasBrokenStream reports whether any entry is of a stream that can no longer commit.
+func (b *buffer) hasBrokenStream() bool {
+	for s := range b.streams {
+		if s.broken {
+			return true
+		}
+	}
+	return false
+}
+
 // take removes the entries of one segment. It stops after the entry that reaches maxBytes,
-// or before the one that would make the commit too large.
+// or before the one that would make the commit too large. Its cost does not grow with the backlog.
 func (b *buffer) take(maxBytes int) (taken []*entry, size int) {
-	entries := b.entries
-	*b = buffer{}
-	n := 0
-	for weight := 0; n < len(entries) && weight+entries[n].weight() <= metapb.MaxCommitBatches && size < maxBytes; n++ {
-		size, weight = size+len(entries[n].batch), weight+entries[n].weight()
+	n, weight := 0, 0
+	for ; n < len(b.entries) && weight+b.entries[n].weight() <= metapb.MaxCommitBatches && size < maxBytes; n++ {
+		size, weight = size+len(b.entries[n].batch), weight+b.entries[n].weight()
 	}
-	for _, e := range entries[n:] {
-		b.add(e)
+	if n == len(b.entries) {
+		taken, *b = b.entries, buffer{}
+		return taken, size
 	}
-	return entries[:n], size
+	taken = slices.Clone(b.entries[:n])
+	for i, e := range taken {
+		if b.entries[i+1].receipt == e.receipt {
+			continue
+		}
+		b.streams[e.stream]--
+		if b.streams[e.stream] == 0 {
+			delete(b.streams, e.stream)
+		}
+	}
+	clear(b.entries[:n]) // or the backlog's array would keep them alive
+	b.entries, b.bytes, b.weight, b.since = b.entries[n:], b.bytes-size, b.weight-weight, time.Now()
+	return taken, size
 }

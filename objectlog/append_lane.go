@@ -3,7 +3,6 @@ package objectlog
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -150,10 +149,10 @@ func (l *lane) sealDueSegments() (wait time.Duration, timed bool) {
 // dropBroken fails the buffered entries of broken streams, which can no longer commit, so
 // that they use no bandwidth. It reports whether there were any.
 func (l *lane) dropBroken() bool {
-	entries := l.buffer.entries
-	if !slices.ContainsFunc(entries, func(e *entry) bool { return e.stream.broken }) {
+	if !l.buffer.hasBrokenStream() {
 		return false
 	}
+	entries := l.buffer.entries
 	l.buffer = buffer{}
 	for _, e := range entries {
 		if e.stream.broken {
