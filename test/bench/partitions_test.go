@@ -190,8 +190,9 @@ func BenchmarkBusyPartitions(b *testing.B) {
 		}
 		var samples []busySample
 		cpu := cpuDuring(func() {
+			began := time.Now()
 			for n := sampleEvery; n <= seconds; n += sampleEvery {
-				time.Sleep(sampleEvery * time.Second)
+				time.Sleep(time.Until(began.Add(time.Duration(n) * time.Second)))
 				samples = append(samples, busySample{
 					virga.Metric("virga_index_bytes") / (1 << 20), virga.Metric("virga_housekeeping_backlog", "queue=fresh"),
 					virga.Metric("virga_archive_age_seconds"), virga.Usage().ResidentMiB,
