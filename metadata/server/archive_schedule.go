@@ -15,14 +15,14 @@ import (
 // A link costs a PUT, and holds every change so far. So the changes that a restore can do
 // without wait for another change's link, at most this long. Any other is due at once.
 const (
-	// rewriteDelay is for housekeeping, and for an auto topic's commits from disks, whose records
-	// a merge is about to move to the bucket. It outlasts the five seconds between a consumer's
+	// uploadDelay is for merges from disks to the bucket, and for an auto topic's commits from disks,
+	// which such a merge soon follows. It outlasts the five seconds between a consumer's
 	// offset commits, so that those links serve.
-	rewriteDelay = 6 * time.Second
-	// replayDelay is for commits that a restore replays at the same offsets. It limits what
-	// consumers read again, since replayed records have a new leader epoch, and how far read
-	// replicas are behind. busyDelay replaces it once so much waits that a link adds little to
-	// the cost, and freeDelay where links cost nothing.
+	uploadDelay = 6 * time.Second
+	// replayDelay is for commits that a restore replays at the same offsets, and for the other
+	// housekeeping, which so shares their links. It limits what consumers read again, since replayed
+	// records have a new leader epoch, and how far read replicas are behind. For commits, busyDelay
+	// replaces it once so much waits that a link adds little to the cost, and freeDelay where links cost nothing.
 	replayDelay             = 15 * time.Second
 	busyDelay, freeDelay    = 1500 * time.Millisecond, time.Second
 	busySegments, busyBytes = 16, 16 << 20
@@ -91,7 +91,9 @@ func (s *archiveSchedule) add(effect state.ArchiveEffect) {
 		delay = s.addCommit(effect.ID, effect.Commit)
 	case state.Rewrite:
 		// The segments that it frees must not be kept past the delete delay.
-		delay = min(rewriteDelay, s.server.deleteDelay()/deleteDelayShare)
+		delay = min(replayDelay, s.server.deleteDelay()/deleteDelayShare)
+	case state.Upload:
+		delay = min(uploadDelay, s.server.deleteDelay()/deleteDelayShare)
 	case state.Bookkeeping:
 		delay = bookkeepingDelay
 	case state.OtherChange:
@@ -120,7 +122,7 @@ func (s *archiveSchedule) add(effect state.ArchiveEffect) {
 func (s *archiveSchedule) addCommit(id *metapb.CommandID, c *metapb.Commit) time.Duration {
 	w := &s.waiting
 	w.segments, w.bytes = w.segments+1, w.bytes+c.GetSegmentBytes()
-	source, delay := commitSource{known: true}, rewriteDelay
+	source, delay := commitSource{known: true}, uploadDelay
 	inBucket := c.GetPlacement().InBucket()
 	if inBucket {
 		source, delay = commitSource{true, ids.Lease(id.GetLease()), ids.Lane(id.GetLane())}, replayDelay

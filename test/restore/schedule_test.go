@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -73,6 +74,35 @@ func TestOnlyWhatARestoreCanDoWithoutWaitsForALink(t *testing.T) {
 				})
 				if took != c.want {
 					s.Errorf("it was archived after %v, want %v", took, c.want)
+				}
+			})
+		})
+	}
+}
+
+func TestAMergeIsArchivedSoonerIfItTakesRecordsOffDisks(t *testing.T) {
+	for mode, want := range map[property.Mode]time.Duration{property.Cloud: 15 * time.Second, property.Tiered: 6 * time.Second} {
+		t.Run(fmt.Sprint(mode), func(t *testing.T) {
+			onSite(t, func(s *site) {
+				conn := s.start("a", nodetest.InMode(mode), nodetest.Set("merge.after.ms", "60000"), nodetest.FlushEvery(time.Millisecond)).Dial()
+				conn.Topic("t")
+				for range 3 {
+					conn.Produce("t", 0, batchtest.Of("v"))
+				}
+				time.Sleep(30 * time.Second) // for the commits' link
+				next := func(prefix string) time.Time {
+					before, start := len(s.bucket.Objects(prefix)), time.Now()
+					for len(s.bucket.Objects(prefix)) == before {
+						if time.Since(start) > 2*time.Hour {
+							s.Fatalf("nothing was added to %s", prefix)
+						}
+						time.Sleep(100 * time.Millisecond)
+					}
+					return time.Now()
+				}
+				merged := next("segments/")
+				if took := next(links).Sub(merged).Round(time.Second); took != want {
+					s.Errorf("it was archived after %v, want %v", took, want)
 				}
 			})
 		})

@@ -63,7 +63,7 @@ type execution struct {
 	removed map[ids.Partition]removedRanges
 
 	// These are what changeKind cannot tell once the rows have changed.
-	producerExpired, onlyRenewsOffsets bool
+	producerExpired, onlyRenewsOffsets, leavesDisks bool
 }
 
 // Encode returns a command as an entry for the Raft log, with the command version and the

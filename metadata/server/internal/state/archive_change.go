@@ -19,6 +19,8 @@ const (
 	// Rewrite is work that housekeeping does again after a restore. The segments that it frees
 	// are deleted only once it is archived.
 	Rewrite
+	// Upload is a Rewrite that moves records from disks to the bucket, where a restore can find them.
+	Upload
 	// Bookkeeping changes nothing that a client reads: it renews committed offsets, folds the
 	// fresh log, or forgets segments that have been deleted.
 	Bookkeeping
@@ -36,8 +38,12 @@ func (ex *execution) changeKind(c *metapb.Command) ChangeKind {
 		// A job asks for the archive before it publishes or deletes anything.
 		return Rewrite
 	case work.GetSwap() != nil:
-		// A merge on disks may be what gives records their last copies.
-		if ex.segment(metapb.SegmentID(work.GetSwap().GetSegment())).GetPlacement().InBucket() {
+		switch {
+		case !ex.segment(metapb.SegmentID(work.GetSwap().GetSegment())).GetPlacement().InBucket():
+			// A merge on disks may be what gives records their last copies.
+		case ex.leavesDisks:
+			return Upload
+		default:
 			return Rewrite
 		}
 	case ex.isPlainCommit(c.GetCommit()):
