@@ -114,7 +114,7 @@ func BenchmarkIdlePartitions(b *testing.B) {
 		busy, m := newWideTopic(b, client, "busy", 1), map[string]float64{}
 		virga.Restart() // the first stop also archives all that was written
 		virga.Stop()
-		m["start-ms"] = medianMs(b, 1, func() error { virga.Start(); return nil })
+		m["start-ms"] = medianMs(b, 1, func() error { virga.StartPromptly(); return nil })
 		m["start-CPU-ms"] = virga.Usage().CPUSeconds * 1000
 		m["idle-cores"] = cpuDuring(func() { time.Sleep(idleSeconds * time.Second) }, virga.Process) / idleSeconds
 		reconnected := newClientWithTopic(b, virga, "another", 1)

@@ -65,7 +65,7 @@ func BenchmarkSchemaCount(b *testing.B) {
 		for size, virga := range nodes {
 			virga.Stop()
 			began := time.Now()
-			virga.Start()
+			virga.StartPromptly()
 			m["start-ms/"+size], m["start-cpu-ms/"+size] = 1000*time.Since(began).Seconds(), 1000*virga.Usage().CPUSeconds
 			began = time.Now()
 			m["register-cpu-ms/"+size] = 1000.0 / registrations * cpuDuring(func() {

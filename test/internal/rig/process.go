@@ -61,6 +61,13 @@ func (p *Process) Start() {
 	p.WaitReady()
 }
 
+// StartPromptly is Start for a benchmark: it returns within a millisecond of the server's being ready.
+func (p *Process) StartPromptly() {
+	p.t.Helper()
+	p.Launch()
+	p.pollReady(time.Millisecond)
+}
+
 // Launch runs the server without waiting, as members of a quorum must be.
 func (p *Process) Launch() {
 	p.t.Helper()
@@ -92,6 +99,11 @@ func (p *Process) Launch() {
 // WaitReady waits until the running server can serve.
 func (p *Process) WaitReady() {
 	p.t.Helper()
+	p.pollReady(pollInterval)
+}
+
+func (p *Process) pollReady(interval time.Duration) {
+	p.t.Helper()
 	deadline := time.After(readyTimeout)
 	for {
 		err := p.ready()
@@ -106,7 +118,7 @@ func (p *Process) WaitReady() {
 			p.t.Fatalf("%s ended before it was ready: %v", p.path, p.Wait())
 		case <-deadline:
 			p.t.Fatalf("%s is not ready after %v: %v", p.path, readyTimeout, err)
-		case <-time.After(pollInterval):
+		case <-time.After(interval):
 		}
 	}
 }
