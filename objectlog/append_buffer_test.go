@@ -2,13 +2,39 @@ package objectlog
 
 import (
 	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 
+	"virga/internal/metapb"
 	"virga/internal/testkit/batchtest"
 )
+
+func TestASealStopsBeforeItsCommitIsTooLarge(t *testing.T) {
+	var b buffer
+	stream, receipt, records := &Stream{}, &Receipt{}, batchtest.Of("x").Bytes()
+	for range metapb.MaxCommitBatches + 3 {
+		b.add(&entry{stream: stream, receipt: receipt, batch: records})
+	}
+	taken, _ := b.take(math.MaxInt)
+	if len(taken) != metapb.MaxCommitBatches || b.weight != 3 || b.streams[stream] != 1 {
+		t.Errorf("took %d entries, and left a weight of %d in %d requests", len(taken), b.weight, b.streams[stream])
+	}
+}
+
+func TestABrokenStreamCountsOnlyWhileItHasEntries(t *testing.T) {
+	var b buffer
+	for _, stream := range []*Stream{{broken: true}, {}} {
+		b.add(&entry{stream: stream, receipt: &Receipt{}, batch: batchtest.Of("x").Bytes()})
+	}
+	before := b.hasBrokenStream()
+	b.take(1)
+	if after := b.hasBrokenStream(); !before || after {
+		t.Errorf("a broken stream was seen: %t with its entry, and %t without", before, after)
+	}
+}
 
 func TestWhatASealLeavesIsCountedAsIfItHadJustBeenAdded(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))

@@ -15,12 +15,12 @@ import (
 // A link costs a PUT, and holds every change so far. So the changes that a restore can do
 // without wait for another change's link, at most this long. Any other is due at once.
 const (
-	// uploadDelay is for merges from disks to the bucket, and for an auto topic's commits from disks,
-	// which such a merge soon follows. It outlasts the five seconds between a consumer's
-	// offset commits, so that those links serve.
-	uploadDelay = 6 * time.Second
-	// replayDelay is for commits that a restore replays at the same offsets, and for the other
-	// housekeeping, which so shares their links. It limits what consumers read again, since replayed
+	// rewriteDelay is for housekeeping, and for an auto topic's commits from disks, whose records
+	// a merge is about to move to the bucket. It outlasts the five seconds between a consumer's
+	// offset commits, so that those links serve. A compaction on a full disk waits only a little longer.
+	rewriteDelay = 6 * time.Second
+	// replayDelay is for commits that a restore replays at the same offsets, and for housekeeping
+	// within a billed bucket, which shares their links. It limits what consumers read again, since replayed
 	// records have a new leader epoch, and how far read replicas are behind. For commits, busyDelay
 	// replaces it once so much waits that a link adds little to the cost, and freeDelay where links cost nothing.
 	replayDelay             = 15 * time.Second
@@ -89,11 +89,14 @@ func (s *archiveSchedule) add(effect state.ArchiveEffect) {
 	switch effect.Kind {
 	case state.PlainCommit:
 		delay = s.addCommit(effect.ID, effect.Commit)
-	case state.Rewrite:
+	case state.Rewrite, state.RewriteOffDisks:
+		delay = rewriteDelay
+		// A bucket that bills for requests does not fill up, so nothing waits for its space.
+		if effect.Kind == state.Rewrite && s.server.options.Billed {
+			delay = replayDelay
+		}
 		// The segments that it frees must not be kept past the delete delay.
-		delay = min(replayDelay, s.server.deleteDelay()/deleteDelayShare)
-	case state.Upload:
-		delay = min(uploadDelay, s.server.deleteDelay()/deleteDelayShare)
+		delay = min(delay, s.server.deleteDelay()/deleteDelayShare)
 	case state.Bookkeeping:
 		delay = bookkeepingDelay
 	case state.OtherChange:
@@ -122,7 +125,7 @@ func (s *archiveSchedule) add(effect state.ArchiveEffect) {
 func (s *archiveSchedule) addCommit(id *metapb.CommandID, c *metapb.Commit) time.Duration {
 	w := &s.waiting
 	w.segments, w.bytes = w.segments+1, w.bytes+c.GetSegmentBytes()
-	source, delay := commitSource{known: true}, uploadDelay
+	source, delay := commitSource{known: true}, rewriteDelay
 	inBucket := c.GetPlacement().InBucket()
 	if inBucket {
 		source, delay = commitSource{true, ids.Lease(id.GetLease()), ids.Lane(id.GetLane())}, replayDelay

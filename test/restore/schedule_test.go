@@ -1,7 +1,6 @@
 package restore
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -80,29 +79,56 @@ func TestOnlyWhatARestoreCanDoWithoutWaitsForALink(t *testing.T) {
 	}
 }
 
-func TestAMergeIsArchivedSoonerIfItTakesRecordsOffDisks(t *testing.T) {
-	for mode, want := range map[property.Mode]time.Duration{property.Cloud: 15 * time.Second, property.Tiered: 6 * time.Second} {
-		t.Run(fmt.Sprint(mode), func(t *testing.T) {
+func TestHousekeepingWaitsLongerForALinkOnlyWithinABilledBucket(t *testing.T) {
+	for name, c := range map[string]struct {
+		mode         property.Mode
+		free, expiry bool
+		want         time.Duration
+	}{
+		"a merge":                     {mode: property.Cloud, want: 15 * time.Second},
+		"a merge, if links are free":  {mode: property.Cloud, free: true, want: 6 * time.Second},
+		"a merge from disks":          {mode: property.Tiered, want: 6 * time.Second},
+		"expiry":                      {mode: property.Cloud, expiry: true, want: 15 * time.Second},
+		"expiry, if links are free":   {mode: property.Cloud, expiry: true, free: true, want: 6 * time.Second},
+		"expiry of records on a disk": {mode: property.Local, expiry: true, want: 6 * time.Second},
+	} {
+		t.Run(name, func(t *testing.T) {
 			onSite(t, func(s *site) {
-				conn := s.start("a", nodetest.InMode(mode), nodetest.Set("merge.after.ms", "60000"), nodetest.FlushEvery(time.Millisecond)).Dial()
+				mergeAfter, retention, interval := "60000", "-1", time.Millisecond
+				if c.expiry {
+					mergeAfter, retention = "-1", "60000"
+				}
+				if c.free {
+					interval = 0
+				}
+				conn := s.start("a", nodetest.InMode(c.mode), nodetest.FlushEvery(interval),
+					nodetest.Set("merge.after.ms", mergeAfter), nodetest.Set("log.retention.ms", retention)).Dial()
 				conn.Topic("t")
 				for range 3 {
-					conn.Produce("t", 0, batchtest.Of("v"))
+					batch := batchtest.Of("v")
+					batch.Records[0].Timestamp = time.Now().UnixMilli()
+					conn.Produce("t", 0, batch)
 				}
 				time.Sleep(30 * time.Second) // for the commits' link
-				next := func(prefix string) time.Time {
-					before, start := len(s.bucket.Objects(prefix)), time.Now()
-					for len(s.bucket.Objects(prefix)) == before {
-						if time.Since(start) > 2*time.Hour {
-							s.Fatalf("nothing was added to %s", prefix)
+				whenChanges := func(count func() int) time.Time {
+					before, start := count(), time.Now()
+					for count() == before {
+						if time.Since(start) > time.Hour {
+							s.Fatal("nothing has changed in an hour")
 						}
 						time.Sleep(100 * time.Millisecond)
 					}
 					return time.Now()
 				}
-				merged := next("segments/")
-				if took := next(links).Sub(merged).Round(time.Second); took != want {
-					s.Errorf("it was archived after %v, want %v", took, want)
+				done := whenChanges(func() int {
+					if c.expiry {
+						return int(conn.ListOffset("t", 0, -2).Offset)
+					}
+					return len(s.bucket.Objects("segments/"))
+				})
+				archived := whenChanges(func() int { return len(s.bucket.Objects(links)) })
+				if took := archived.Sub(done).Round(time.Second); took != c.want {
+					s.Errorf("it was archived after %v, want %v", took, c.want)
 				}
 			})
 		})

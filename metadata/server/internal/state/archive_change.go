@@ -19,8 +19,9 @@ const (
 	// Rewrite is work that housekeeping does again after a restore. The segments that it frees
 	// are deleted only once it is archived.
 	Rewrite
-	// Upload is a Rewrite that moves records from disks to the bucket, where a restore can find them.
-	Upload
+	// RewriteOffDisks is a Rewrite that takes records off disks. Those may need the space, and a
+	// restore finds only the records that have reached the bucket.
+	RewriteOffDisks
 	// Bookkeeping changes nothing that a client reads: it renews committed offsets, folds the
 	// fresh log, or forgets segments that have been deleted.
 	Bookkeeping
@@ -33,23 +34,26 @@ func (ex *execution) changeKind(c *metapb.Command) ChangeKind {
 	case ex.onlyRenewsOffsets, work.GetForgetFreed() != nil, c.GetFoldFresh() != 0:
 		return Bookkeeping
 	case work.GetRecordCompaction() != nil, work.GetExpire() != nil:
-		return Rewrite
+		return ex.rewriteKind()
 	case c.GetPutTable() != nil:
 		// A job asks for the archive before it publishes or deletes anything.
 		return Rewrite
 	case work.GetSwap() != nil:
-		switch {
-		case !ex.segment(metapb.SegmentID(work.GetSwap().GetSegment())).GetPlacement().InBucket():
-			// A merge on disks may be what gives records their last copies.
-		case ex.leavesDisks:
-			return Upload
-		default:
-			return Rewrite
+		// A merge on disks may be what gives records their last copies.
+		if ex.segment(metapb.SegmentID(work.GetSwap().GetSegment())).GetPlacement().InBucket() {
+			return ex.rewriteKind()
 		}
 	case ex.isPlainCommit(c.GetCommit()):
 		return PlainCommit
 	}
 	return OtherChange
+}
+
+func (ex *execution) rewriteKind() ChangeKind {
+	if ex.leavesDisks {
+		return RewriteOffDisks
+	}
+	return Rewrite
 }
 
 func (ex *execution) isPlainCommit(c *metapb.Commit) bool {

@@ -63,6 +63,9 @@ func (l *segmentRefs) segmentOf(e *metapb.Extent) *metapb.Segment {
 // removeExtent deletes an extent, and subtracts it from its segment and from the bounds. The
 // caller must store those. The extent's bytes count as waste from wastedMs on.
 func (l *segmentRefs) removeExtent(x *partitionIndex, e storedExtent, wastedMs int64) {
+	if !e.GetPlacement().InBucket() {
+		l.ex.leavesDisks = true
+	}
 	l.ex.deleteExtent(x, e)
 	l.unref(e.Extent, wastedMs)
 }

@@ -81,7 +81,6 @@ func (ex *execution) replaceRange(refs *segmentRefs, id ids.Segment, r *metapb.R
 		return false
 	}
 	for _, e := range old.extents {
-		ex.leavesDisks = ex.leavesDisks || !e.GetPlacement().InBucket()
 		refs.removeExtent(x, e, ex.nowMs)
 	}
 	segment := refs.segment(id)
