@@ -52,13 +52,8 @@ func afterSteadyWrites(b *testing.B, d time.Duration) map[string]float64 {
 	for i := range starts {
 		virga.Stop()
 		began := time.Now()
-		virga.Launch()
-		// The rig polls too seldom to time a start.
-		for ready := rig.Answers(virga.HTTP + "/readyz"); ready() != nil && time.Since(began) < time.Minute; {
-			time.Sleep(2 * time.Millisecond)
-		}
+		virga.StartPromptly()
 		starts[i] = float64(time.Since(began).Milliseconds())
-		virga.WaitReady()
 	}
 	slices.Sort(starts)
 	taken["start-ms"] = starts[len(starts)/2]
